@@ -1,0 +1,1 @@
+"""A readable autograd engine and neural network library on NumPy."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of gradients: optional imports, messages, files."""
