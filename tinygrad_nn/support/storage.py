@@ -1,0 +1,118 @@
+"""The one file format for saved models and trees.
+
+A file is a safetensors file. Its metadata entry "tinygrad_nn" holds the JSON object
+`{"format": 1, "kind": "model" or "tree", "description": {...}}`. Reading one runs no code.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FORMAT = 1
+METADATA_KEY = "tinygrad_nn"
+LOADERS = {"model": "nn.load_model", "tree": "trees.load_tree"}
+
+FilePath = str | os.PathLike[str]
+
+
+class UnreadableFileError(ValueError):
+    """A file is cut, damaged, foreign, too new or of the wrong kind. The message names it."""
+
+
+def write(
+    path: FilePath, kind: str, description: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> None:
+    """Save `arrays` and a JSON-ready `description`. A failed or killed save keeps the old file."""
+    from safetensors.numpy import save
+
+    header = {"format": FORMAT, "kind": kind, "description": description}
+    # safetensors copies raw memory, so it would scramble a transposed or sliced array.
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    _replace(path, save(contiguous, {METADATA_KEY: json.dumps(header, default=_plain_number)}))
+
+
+def read(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The description and the arrays of a file that `write` saved as this `kind`."""
+    from safetensors import SafetensorError, safe_open
+
+    with open(path, "rb"), reading(path):  # `open` gives Python's usual error for a bad path
+        try:
+            with safe_open(path, framework="np") as file:
+                description = _description(file.metadata() or {}, kind)
+                names = file.keys()
+                return description, {name: file.get_tensor(name) for name in names}
+        except SafetensorError as error:
+            raise ValueError(f"it is cut short, or is not a safetensors file ({error})") from error
+
+
+@contextmanager
+def reading(path: FilePath) -> Iterator[None]:
+    """Turn whatever a malformed description causes in this block into an error naming `path`.
+
+    >>> with reading("m.safetensors"):
+    ...     raise ValueError("it has no layers")  # doctest: +IGNORE_EXCEPTION_DETAIL
+    Traceback (most recent call last):
+    UnreadableFileError: Cannot load m.safetensors: it has no layers
+    """
+    try:
+        yield
+    except UnreadableFileError:
+        raise
+    except ValueError as error:
+        raise UnreadableFileError(f"Cannot load {path}: {error}") from error
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise UnreadableFileError(f"Cannot load {path}: it is damaged ({cause})") from error
+
+
+def _description(metadata: dict[str, str], kind: str) -> dict[str, Any]:
+    if METADATA_KEY not in metadata:
+        raise ValueError("it is a safetensors file that tinygrad_nn did not save.")
+    header = json.loads(metadata[METADATA_KEY])
+    if header["format"] != FORMAT:
+        raise ValueError(
+            f"it has format {header['format']!r}, and this version reads format {FORMAT}. "
+            "A newer file needs a newer tinygrad_nn."
+        )
+    if header["kind"] != kind:
+        found = header["kind"]
+        raise ValueError(f"it holds a {found}, not a {kind}. Use {LOADERS[found]}.")
+    if not isinstance(header["description"], dict):
+        raise TypeError("the description is not a JSON object")
+    return header["description"]
+
+
+def _plain_number(value: object) -> object:
+    """JSON's fallback: settings such as `units=np.int64(3)` are saved as Python's numbers."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"Cannot save {value!r}: a file holds only numbers, text, lists and dicts.")
+
+
+def _replace(path: FilePath, content: bytes) -> None:
+    """Write beside `path`, wait for the disk, then rename: the one step that is atomic."""
+    target = Path(path).resolve()  # a symbolic link stays a link
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {path}: there is no folder {target.parent}.")
+    draft = target.with_name(f".saving-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):
+                draft.chmod(target.stat().st_mode)  # a private file stays private
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+    if os.name == "posix":  # the new name is durable once its folder is; Windows has no such call
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
