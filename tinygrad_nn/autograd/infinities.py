@@ -1,0 +1,91 @@
+"""The walk, made safe against 0 × ∞.
+
+`np.where(x <= 0, np.exp(x), 1 + x)` at x = 1000 sends a gradient of 0 into `exp`, whose slope there
+is infinite. Floating point calls the product NaN, but the branch was not used, so it is 0. Checking
+each product would be slow, so we walk plainly, and walk again with care only if a NaN comes out.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.autograd.walk import ApplyRule, Edge, Gradients, rule_on_values, walk
+from tinygrad_nn.dispatch import Array, DuckArray
+
+if TYPE_CHECKING:
+    from tinygrad_nn.autograd.tensor import Tensor
+
+# These mix entries, so a zero at one place in g says nothing about the same place in the result.
+_MIXING = {"matmul", "einsum", "solve", "inv"}
+
+
+@np.errstate(all="ignore")
+def backpropagate(
+    root: Tensor,
+    seed: Array,
+    apply_rule: ApplyRule = rule_on_values,
+    since: int = 0,
+    watch: Callable[[Edge], None] | None = None,
+) -> Gradients:
+    """`walk`, but a zero gradient cancels an infinite slope, and other infinities warn."""
+    if watch is None:
+        gradients = walk(root, seed, apply_rule, since)
+        if not _spoiled(gradients):
+            return gradients
+
+    blamed: dict[int, Tensor] = {}  # a node's serial -> the op that spoiled its gradient
+
+    def blame(edge: Edge) -> None:
+        if not _is_finite(edge.total):
+            culprit = blamed.get(edge.node.serial, edge.node)
+            blamed.setdefault(edge.node.inputs[edge.position].serial, culprit)
+        if watch:
+            watch(edge)
+
+    gradients = walk(root, seed, _cancelling(apply_rule), since, blame)
+    for node in _spoiled(gradients)[:1]:
+        _warn(blamed.get(node.serial, root))
+    return gradients
+
+
+def _cancelling(apply_rule: ApplyRule) -> ApplyRule:
+    def apply_with_care(node: Any, position: int, g: Array) -> Array:
+        raw, upstream = apply_rule(node, position, g), value_of(g)
+        if _is_finite(raw):
+            return raw
+        if not np.any(upstream):
+            return np.zeros_like(value_of(raw))
+        if np.shape(raw) != upstream.shape or node.op.name in _MIXING:
+            return raw
+        infinite_slope = np.isnan(value_of(rule_on_values(node, position, np.zeros_like(upstream))))
+        return np.where(infinite_slope & (upstream == 0), 0.0, raw)
+
+    return apply_with_care
+
+
+def _spoiled(gradients: Gradients) -> list[Tensor]:
+    """The ends of the walk whose gradients are not finite."""
+    return [
+        node
+        for node, grad in gradients
+        if (node.op is None or node.op.name == "argument") and not _is_finite(grad)
+    ]
+
+
+def _is_finite(x: Array) -> bool:
+    x = value_of(x)
+    if isinstance(x, DuckArray):  # a tracer has no numbers yet
+        return True
+    return math.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())  # the first is quicker
+
+
+def _warn(node: Tensor) -> None:
+    shown = [np.array2string(np.asarray(value), threshold=8) for value in node.values]
+    source = f"{node.op.name}({', '.join(shown)})" if node.op else "the gradient passed in"
+    warnings.warn(f"A gradient is not finite. It starts at {source}.", RuntimeWarning, stacklevel=5)

@@ -1,0 +1,99 @@
+"""Ops that pick entries. Each entry's gradient goes back to where the entry came from."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from tinygrad_nn import dispatch
+from tinygrad_nn.autograd.ops.reductions import Axis, axes_of
+from tinygrad_nn.autograd.ops.shapes import along
+from tinygrad_nn.autograd.ops.table import implements, primitive
+from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.dispatch import Array
+
+getitem = primitive(
+    "getitem", dispatch.take, lambda g, out, x, index: dispatch.scatter_add(g, index, x.shape)
+)
+scatter = primitive(
+    "scatter_add", dispatch.scatter_add, lambda g, out, x, index, shape: dispatch.take(g, index)
+)
+
+implements(operator.getitem)(getitem)
+implements(dispatch.take)(lambda array, index: getitem(array, index=index))
+implements(dispatch.scatter_add)(
+    lambda values, index, shape: scatter(values, index=index, shape=shape)
+)
+implements(dispatch.uniform)(lambda like, generator: dispatch.uniform(value_of(like), generator))
+
+
+def as_gather(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that only copies entries: run it on their positions, then fetch those."""
+
+    def gather(a: Array, *args: Any, **options: Any) -> Array:
+        positions = np.arange(np.size(a)).reshape(np.shape(a))
+        return dispatch.take(np.ravel(a), function(positions, *map(value_of, args), **options))
+
+    return gather
+
+
+for copier in (np.tile, np.repeat, np.roll, np.diagonal, np.take_along_axis, np.delete, np.rot90):
+    implements(copier)(as_gather(copier))
+
+
+@implements(np.take)
+def take(a: Array, indices: Array, axis: int | None = None) -> Array:
+    return a.ravel()[indices,] if axis is None else a[along(axes_of(a, axis)[0], indices)]
+
+
+@implements(np.sort)
+def sort(a: Array, axis: int | None = -1, kind: str | None = None) -> Array:
+    return np.take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
+
+
+@implements(np.flip)
+def flip(m: Array, axis: Axis = None) -> Array:
+    axes = axes_of(m, axis)
+    return m[tuple(slice(None, None, -1 if a in axes else 1) for a in range(m.ndim))]
+
+
+implements(np.flipud)(lambda m: flip(m, 0))
+implements(np.fliplr)(lambda m: flip(m, 1))
+implements(np.tril)(lambda m, k=0: np.where(np.tril(np.ones(m.shape[-2:], bool), k), m, 0))
+implements(np.triu)(lambda m, k=0: np.where(np.triu(np.ones(m.shape[-2:], bool), k), m, 0))
+
+
+@implements(np.diff)
+def diff(a: Array, n: int = 1, axis: int = -1) -> Array:
+    axis = normalize_axis_index(axis, a.ndim)
+    for _ in range(n):
+        a = a[along(axis, slice(1, None))] - a[along(axis, slice(-1))]
+    return a
+
+
+@implements(np.diag)
+def diag(v: Array, k: int = 0) -> Array:
+    if v.ndim != 1:
+        return as_gather(np.diag)(v, k)
+    steps, size = np.arange(len(v)), len(v) + abs(k)
+    return dispatch.scatter_add(v, (steps + max(-k, 0), steps + max(k, 0)), (size, size))
+
+
+@implements(np.trace)
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    return np.diagonal(a, offset, axis1, axis2).sum(-1)
+
+
+@implements(np.pad)
+def pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
+    if mode in ("edge", "reflect", "symmetric", "wrap") and not options:
+        return as_gather(np.pad)(array, pad_width, mode)
+    if mode != "constant":
+        raise TypeError(f"np.pad(mode={mode!r}, **{options}) has no rule. Define one with tn.Op.")
+    border = np.pad(np.zeros(array.shape, array.dtype), pad_width, **options)
+    starts = np.broadcast_to(pad_width, (array.ndim, 2))[:, 0].tolist()
+    inside = tuple(slice(start, start + n) for start, n in zip(starts, array.shape, strict=True))
+    padded = dispatch.scatter_add(array, inside, border.shape)
+    return padded + border if options else padded

@@ -1,0 +1,187 @@
+"""The functions of neural networks that NumPy lacks. Each takes arrays or Tensors.
+
+Sigmoid, softplus and the softmaxes are written to avoid overflow. Differentiating those tricks
+would give a wrong slope at exactly 0, so each has a rule of its own.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd.ops.normal import normal_cdf
+from tinygrad_nn.autograd.ops.reductions import Axis, aligned, reduced_shape
+from tinygrad_nn.autograd.ops.table import primitive
+from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.values import as_floats
+from tinygrad_nn.dispatch import Array
+
+
+@np.errstate(over="ignore")  # e⁻ˣ may become infinite, and then 1/∞ = 0 is right
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def _shifted(x: Array, axis: Axis) -> Array:
+    """Softmax ignores a shift. With the largest entry at 0, no exponential overflows."""
+    return x - x.max(axis=axis, keepdims=True)
+
+
+def _softmax(x: Array, axis: Axis) -> Array:
+    e = np.exp(_shifted(x, axis))
+    return e / e.sum(axis=axis, keepdims=True)
+
+
+def _log_softmax(x: Array, axis: Axis) -> Array:
+    shifted = _shifted(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+
+
+def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
+    peak = x.max(axis=axis, keepdims=True, initial=-np.inf)
+    peak = np.where(np.isfinite(peak), peak, 0)
+    result = peak + np.log(np.exp(x - peak).sum(axis=axis, keepdims=True))
+    return result.reshape(reduced_shape(x, axis, keepdims))
+
+
+_relu_op = primitive("relu", lambda x: np.maximum(x, 0), lambda g, out, x: np.where(x > 0, g, 0))
+_sigmoid_op = primitive("sigmoid", _sigmoid, lambda g, out, x: g * out * (1 - out))
+_softplus_op = primitive(
+    "softplus",
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
+    lambda g, out, x: g * sigmoid(x),
+)
+_softmax_op = primitive(
+    "softmax",
+    _softmax,
+    lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)),
+)
+_log_softmax_op = primitive(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis=axis, keepdims=True),
+)
+_logsumexp_op = primitive(
+    "logsumexp",
+    _logsumexp,
+    lambda g, out, x, axis, keepdims: aligned(g, x, axis, keepdims) * softmax(x, axis),
+)
+
+# The losses of logits z against targets y. Both have the course's gradient: prediction − y.
+sigmoid_cross_entropy = primitive(
+    "sigmoid_cross_entropy",
+    lambda z, y: np.maximum(z, 0) - z * y + np.log1p(np.exp(-abs(z))),
+    lambda g, out, z, y: g * (sigmoid(z) - y),
+    lambda g, out, z, y: -g * z,
+)
+softmax_cross_entropy = primitive(
+    "softmax_cross_entropy",
+    lambda z, y: -np.where(y == 0, 0, y * log_softmax(z)).sum(axis=-1),
+    lambda g, out, z, y: g[..., None] * (softmax(z) * y.sum(axis=-1, keepdims=True) - y),
+    lambda g, out, z, y: -g[..., None] * log_softmax(z),
+)
+
+
+def _floats(x: Any) -> Array:
+    is_ready = isinstance(x, Tensor) or (type(x) is np.ndarray and x.dtype.kind == "f")
+    return x if is_ready else as_floats(x)
+
+
+def relu(x: Array) -> Array:
+    """max(0, x).
+
+    >>> relu([-1.0, 2.0])
+    array([0., 2.])
+    """
+    return _relu_op(_floats(x))
+
+
+def leaky_relu(x: Array, negative_slope: float = 0.2) -> Array:
+    """x if x > 0, else negative_slope · x.
+
+    >>> leaky_relu([-1.0, 2.0])
+    array([-0.2,  2. ])
+    """
+    x = _floats(x)
+    return np.where(x > 0, x, negative_slope * x)
+
+
+def elu(x: Array, alpha: float = 1.0) -> Array:
+    """x if x > 0, else alpha · (eˣ − 1).
+
+    >>> elu([-1000.0, 2.0])
+    array([-1.,  2.])
+    """
+    x = _floats(x)
+    return np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x)))
+
+
+def sigmoid(x: Array) -> Array:
+    """1 / (1 + e⁻ˣ).
+
+    >>> sigmoid([-1000.0, 0.0, 1000.0])
+    array([0. , 0.5, 1. ])
+    """
+    return _sigmoid_op(_floats(x))
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + eˣ), a smooth relu.
+
+    >>> softplus([-1000.0, 1000.0])
+    array([   0., 1000.])
+    """
+    return _softplus_op(_floats(x))
+
+
+def silu(x: Array) -> Array:
+    """x · sigmoid(x).
+
+    >>> silu([0.0, 1000.0])
+    array([   0., 1000.])
+    """
+    return _floats(x) * sigmoid(x)
+
+
+def gelu(x: Array, approximate: bool = False) -> Array:
+    """x · Φ(x), where Φ is the normal distribution function, or its usual tanh approximation.
+
+    >>> gelu([0.0, 1.0]).round(4)
+    array([0.    , 0.8413])
+    """
+    x = _floats(x)
+    if approximate:
+        return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2
+    return x * normal_cdf(x)
+
+
+def softmax(x: Array, axis: Axis = -1) -> Array:
+    """exp(x) / Σ exp(x) along `axis`.
+
+    >>> softmax([1000.0, 1000.0])
+    array([0.5, 0.5])
+    """
+    return _softmax_op(_floats(x), axis=axis)
+
+
+def log_softmax(x: Array, axis: Axis = -1) -> Array:
+    """x − log Σ exp(x) along `axis`.
+
+    >>> log_softmax([0.0, -1000.0])
+    array([    0., -1000.])
+    """
+    return _log_softmax_op(_floats(x), axis=axis)
+
+
+def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    """log Σ exp(x) along `axis`.
+
+    >>> print(logsumexp([1000.0, -1000.0]))
+    1000.0
+    """
+    return _logsumexp_op(_floats(x), axis=axis, keepdims=keepdims)
+
+
+# As in micrograd, these are methods too: `x.relu()`, `x.tanh()`.
+for _own in (relu, leaky_relu, elu, sigmoid, softplus, silu, gelu, softmax, log_softmax, logsumexp):
+    setattr(Tensor, _own.__name__, _own)

@@ -1,0 +1,206 @@
+"""How a Tensor meets Python and NumPy: operators, `np.*` calls, and conversions.
+
+Anything that would cut the graph without a word is refused here.
+"""
+
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd.modes import recording
+from tinygrad_nn.autograd.values import as_constant
+from tinygrad_nn.dispatch import Array, DuckArray
+from tinygrad_nn.support.nested import leaves, map_leaves
+
+# A NumPy function and its differentiable version. The `ops` folder fills this in.
+NUMPY: dict[Any, Callable[..., Any]] = {}
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
+    """`t + x`, `x + t` and `t += x`, without the cost of going through NumPy."""
+
+    def in_place(self: Any, other: Any) -> Any:
+        if self.op is not None or not self.requires_grad:
+            return NUMPY[ufunc](self, other)
+        if not recording.get():
+            self.data = NUMPY[ufunc](self, other)
+            return self
+        if is_tracked(other) and self.grad is None:  # `total += loss` builds the graph
+            return NUMPY[ufunc](self, other)
+        raise ValueError(
+            "This would make a new tensor and leave the leaf unchanged. To update it, write "
+            "`p.data -= lr * p.grad`, or use `with tn.no_grad():`. To build the graph, write "
+            "`x = x + 1`."
+        )
+
+    return (lambda t, x: NUMPY[ufunc](t, x)), (lambda t, x: NUMPY[ufunc](x, t)), in_place
+
+
+class ActsLikeArray(DuckArray):
+    """The part of `Tensor` that has nothing to do with the graph."""
+
+    value: Array
+    _value: Array
+    precision: np.dtype
+    requires_grad: bool
+    name: str | None
+    __pandas_priority__ = 5000  # so that `frame * tensor` comes to us
+
+    shape = property(lambda self: self._value.shape)
+    dtype = property(lambda self: self._value.dtype)
+
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __iand__, __ior__, __ixor__ = DuckArray.__and__, DuckArray.__or__, DuckArray.__xor__
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            function = ufunc if method == "__call__" else getattr(ufunc, method)
+            return _run_on_values(function, inputs, options)
+        if ufunc in NUMPY:
+            return NUMPY[ufunc](*inputs)
+        values = [x if isinstance(x, DuckArray) else as_constant(x) for x in inputs]
+        result = _run_on_values(ufunc, values, {})
+        if isinstance(result, tuple):
+            return result
+        if len(values) == 2 and result.ndim == 2:
+            warn_of_column_against_row(ufunc.__name__, values, result)
+        precision = result.dtype if result.dtype.kind == "f" else self.precision
+        return self.holding(result, precision)  # type: ignore[attr-defined]
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function in NUMPY:
+            return NUMPY[function](*args, **options)
+        return _run_on_values(function, args, options)
+
+    def __getitem__(self, index: Any) -> Any:
+        return NUMPY[operator.getitem](self, index=index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise TypeError(
+            "A Tensor cannot be assigned into. Build a new one with np.where, np.stack or "
+            "np.concatenate, or change a leaf through `t.data[index] = ...`."
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(NUMPY[iter](self))
+
+    def __contains__(self, number: Any) -> bool:
+        return bool(np.any(self == number))
+
+    # Leaving the graph on purpose.
+
+    def numpy(self) -> Array:
+        """A copy of the value."""
+        return self.value.copy()
+
+    def to_numpy(self) -> np.ndarray:
+        """The name under which matplotlib asks for an array."""
+        return np.array(self.value)
+
+    def item(self) -> Any:
+        """The value of a one-entry tensor, as a Python number."""
+        return self.value.item()
+
+    def tolist(self) -> Any:
+        return self.value.tolist()
+
+    # Leaving it by accident.
+
+    def untracked_value(self) -> Array:
+        if is_tracked(self):
+            raise TypeError(
+                "Turning a tracked Tensor into plain numbers would cut the graph. To keep the "
+                "gradient, use NumPy's functions (np.exp(t), np.stack([t, u])). To take the value, "
+                "use t.item() or t.numpy(), or work under `with tn.no_grad():`."
+            )
+        return self.value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.untracked_value(), dtype)
+
+    def __float__(self) -> float:
+        return float(self.untracked_value().item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.value)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        shown = self.value
+        if not isinstance(shown, DuckArray):
+            shown = np.array2string(np.asarray(shown), separator=", ", prefix="Tensor(")
+        details = [f"dtype={self.dtype}"] * (self.dtype != np.float64)
+        details += [f"name={self.name!r}"] * (self.name is not None)
+        details += ["requires_grad=False"] * (not self.requires_grad)
+        return f"Tensor({', '.join([str(shown), *details])})"
+
+
+def is_tracked(x: Any) -> bool:
+    """Whether computing with `x` here would record a graph."""
+    return isinstance(x, ActsLikeArray) and x.requires_grad and recording.get()
+
+
+def value_of(x: Any) -> Array:
+    """A Tensor's value; anything else as it is."""
+    return x.value if isinstance(x, ActsLikeArray) else x
+
+
+def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
+    """Call a function that has no rule, unless a gradient would be lost by it."""
+    tracked = any(map(is_tracked, leaves([args, options])))
+
+    def unwrap(x: Any) -> Any:
+        if isinstance(x, ActsLikeArray):
+            return np.broadcast_to(x.value, x.shape) if type(x.value) is np.ndarray else x.value
+        # The call may be refused below, and then must not have written into the user's arrays.
+        return x.copy() if tracked and isinstance(x, np.ndarray) else x
+
+    result = function(*map_leaves(unwrap, args), **map_leaves(unwrap, options))
+    if tracked and (options.get("out") is not None or any(map(_may_lose_gradient, leaves(result)))):
+        given = f" with {', '.join(options)}=" if options else ""
+        raise TypeError(
+            f"np.{function.__name__}{given} has no derivative rule. Write it with other functions "
+            "(`a = a + t` in place of `a += t`), define the rule with tn.Op, or pass t.numpy() if "
+            "no gradient should flow through it."
+        )
+    return result
+
+
+def _may_lose_gradient(result: Any) -> bool:
+    if isinstance(result, np.ndarray | np.generic | DuckArray):
+        return result.dtype.kind in "fc"
+    return result is None or isinstance(result, float)  # None: it wrote into an argument
+
+
+def warn_of_column_against_row(name: str, inputs: Any, result: Array) -> None:
+    """(m, 1) against (m,) broadcasts to (m, m), which is rarely what was meant."""
+    m, n = result.shape
+    if m == n > 1:
+        shapes = [getattr(x, "shape", ()) for x in inputs]
+        if (m, 1) in shapes and (m,) in shapes and (m, m) not in shapes:
+            warnings.warn(
+                f"{name} of shapes ({m}, 1) and ({m},) gives ({m}, {m}). To pair them entry by "
+                "entry, use column.ravel() or row.reshape(-1, 1).",
+                stacklevel=4,
+            )

@@ -1,0 +1,117 @@
+"""Backpropagation: visit the graph from youngest node to oldest, applying the chain rule.
+
+A node may pass its gradient on only once every node that used it has added its share. Those nodes
+are all younger, which is why this order is right.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn.dispatch import Array, Shape
+
+if TYPE_CHECKING:
+    from tinygrad_nn.autograd.tensor import Tensor
+
+Gradients = list[tuple["Tensor", Array]]
+ApplyRule = Callable[[Any, int, Array], Array]
+
+
+class Edge(NamedTuple):
+    """One use of the chain rule: from `node` back to `node.inputs[position]`."""
+
+    node: Tensor
+    position: int
+    upstream: Array  # d(root)/d(node)
+    raw: Array  # what the rule returned
+    contribution: Array  # the same, with any broadcast summed away
+    total: Array  # the input's gradient so far
+
+
+def graph(root: Tensor, since: int = 0) -> list[Tensor]:
+    """`root` and the tracked tensors behind it, oldest first, back to the serial `since`."""
+    found, unvisited = {root.serial: root}, [root]
+    while unvisited:
+        for x in unvisited.pop().inputs:
+            if getattr(x, "requires_grad", False) and x.serial >= since and x.serial not in found:
+                found[x.serial] = x
+                unvisited.append(x)
+    return [found[serial] for serial in sorted(found)]
+
+
+def rule_on_values(node: Any, position: int, g: Array) -> Array:
+    """The gradient that `node` sends to one of its inputs, given its own gradient `g`."""
+    rule = node.op.rules[position]
+    if node.options:
+        return rule(g, node._value, *node.values, **node.options)
+    return rule(g, node._value, *node.values)
+
+
+def walk(
+    root: Tensor,
+    seed: Array,
+    apply_rule: ApplyRule = rule_on_values,
+    since: int = 0,
+    watch: Callable[[Edge], None] | None = None,
+) -> Gradients:
+    """Each node behind `root` with its gradient, youngest first, given `seed` = d(loss)/d(root)."""
+    grads, finished = {root.serial: seed}, []
+    for node in reversed(graph(root, since)):
+        g = grads.pop(node.serial)
+        finished.append((node, g))
+        for position, x in enumerate(node.inputs):
+            if getattr(x, "requires_grad", False) and x.serial >= since:
+                raw = apply_rule(node, position, g)
+                fits = type(raw) is np.ndarray and raw.dtype is x.precision
+                fits = fits and raw.shape == x._value.shape
+                share = raw if fits else unbroadcast(raw, node, position)
+                total = grads[x.serial] = grads[x.serial] + share if x.serial in grads else share
+                if watch:
+                    watch(Edge(node, position, g, raw, share, total))
+    return finished
+
+
+def unbroadcast(grad: Array, node: Any, position: int) -> Array:
+    """Give a rule's result its input's shape and dtype.
+
+    Broadcasting used one entry in many places, so the gradients of those places add up.
+    """
+    value = node.values[position]
+    if grad is None:
+        raise TypeError(f"Rule {position} of {node.op.name} returned None, not a gradient.")
+    if not hasattr(grad, "dtype"):
+        grad = np.array(grad)
+    if grad.shape != value.shape:
+        axes = _broadcast_axes(value.shape, grad.shape)
+        if axes is None:
+            raise ValueError(
+                f"Rule {position} of {node.op.name} returned shape {grad.shape} for an input of "
+                f"shape {value.shape}."
+            )
+        grad = grad.sum(axis=axes, keepdims=grad.ndim == value.ndim).reshape(value.shape)
+    return grad if grad.dtype == value.dtype else grad.astype(value.dtype)
+
+
+@functools.lru_cache(1024)
+def _broadcast_axes(shape: Shape, wide: Shape) -> int | Shape | None:
+    """The axes along which `shape` was stretched into `wide`, or None if it cannot have been."""
+    added = len(wide) - len(shape)
+    if added < 0 or any(n not in (1, m) for n, m in zip(shape, wide[added:], strict=True)):
+        return None
+    stretched = [axis for axis, n in enumerate(shape, added) if n != wide[axis]]
+    axes = (*range(added), *stretched)
+    return axes[0] if len(axes) == 1 else axes
+
+
+def unit_seed(root: Tensor) -> Array:
+    """d(root)/d(root) = 1, where backpropagation starts."""
+    if root.size != 1:
+        raise ValueError(
+            f"A gradient needs a single number, but this has shape {root.shape}. Take its .sum() "
+            "or .mean() first, or use tn.jacobian."
+        )
+    return np.ones_like(root.value)
