@@ -1,0 +1,270 @@
+"""The classifier and the regressor, with scikit-learn's conventions but no need for it."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tinygrad_nn.support import storage
+from tinygrad_nn.support.text import suggest
+from tinygrad_nn.trees import saving
+from tinygrad_nn.trees.columns import read_column
+from tinygrad_nn.trees.criteria import Entropy, Gini, Level, Variance
+from tinygrad_nn.trees.features import categorical, encode_rows, learn_features
+from tinygrad_nn.trees.growing import Limits, grow
+from tinygrad_nn.trees.nodes import Fitted, Node
+
+MAX_CLASSES = 1000  # every node keeps a count of each
+MAX_TARGET = 1e150  # its square must fit in a float64
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A tree was used before `fit`."""
+
+
+@dataclass(kw_only=True, eq=False)
+class DecisionTree(ABC):
+    """What both kinds of tree share. Printing a fitted tree shows its rules."""
+
+    criterion: str
+    max_depth: int | None = None
+    min_samples_split: int | float = 2
+    min_samples_leaf: int | float = 1
+    min_impurity_split: float = 0.0
+    min_gain: float = 0.0
+    min_impurity_decrease: float = 0.0
+    random_state: Any = None  # for code written for scikit-learn: nothing here is random
+
+    _criteria: ClassVar[dict[str, type[Level]]]
+    _estimator_type: ClassVar[str]
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Grow the tree. X is an array, a list of rows, a dict of columns or a data frame."""
+        if self.criterion not in self._criteria:
+            hint = suggest(str(self.criterion), self._criteria)
+            raise ValueError(f"Unknown criterion {self.criterion!r}. {hint}")
+        criterion = self._criteria[self.criterion]
+        features, named, codes = learn_features(X)
+        targets, classes = self._targets(_read_y(y, rows=codes.shape[1]))
+        limits = self._limits(rows=len(targets))
+        structure = grow(codes, categorical(features), targets, criterion, limits)
+        self.fitted_ = Fitted(structure, features, named, classes, criterion.__name__.lower())
+        return self
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the leaf that each row reaches: look it up with `node`."""
+        tree = self._tree
+        return tree.structure.leaves(encode_rows(X, tree.features, tree.named))
+
+    def node(self, index: int) -> Node:
+        """The node with this number. They count from 0 at the root, level by level."""
+        if not 0 <= index < self.node_count:
+            raise IndexError(f"There is no node {index}: they run from 0 to {self.node_count - 1}.")
+        return Node(self._tree, int(index))
+
+    @property
+    def root(self) -> Node:
+        return self.node(0)
+
+    @property
+    def node_count(self) -> int:
+        return len(self._tree.structure.depth)
+
+    def rules(self, max_depth: int | None = 20) -> str:
+        """The tree as nested if and else, cut below `max_depth`."""
+        return self.root.rules(max_depth)
+
+    def get_depth(self) -> int:
+        return int(self._tree.structure.depth.max())
+
+    def get_n_leaves(self) -> int:
+        return (self.node_count + 1) // 2
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of Σ rows · gain over all the splits; zeros if nothing is gained."""
+        structure = self._tree.structure
+        splits = np.flatnonzero(structure.left >= 0)
+        feature = structure.feature[splits]
+        gained = structure.samples[splits] * structure.gains[splits, feature]
+        totals = np.bincount(feature, gained, minlength=self.n_features_in_)
+        return totals / (totals.sum() or 1)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._tree.features)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._tree.named:
+            raise AttributeError("The columns given to fit had no names.")
+        return np.array([feature.name for feature in self._tree.features], dtype=object)
+
+    def save(self, path: storage.FilePath) -> None:
+        """Write one safetensors file, for `load_tree`. A failed save keeps the old file."""
+        description, arrays = saving.pack(self._tree)
+        description["params"] = self.get_params() | {"random_state": None}
+        storage.write(path, "tree", description, arrays)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params()
+        for name in params:
+            if name not in known:
+                raise ValueError(f"Unknown parameter {name!r}. {suggest(name, known)}")
+        vars(self).update(params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn import utils  # only scikit-learn calls this method
+
+        tags = utils.Tags(self._estimator_type, utils.TargetTags(required=True))
+        tags.input_tags.string = True
+        if self._estimator_type == "classifier":
+            tags.classifier_tags = utils.ClassifierTags()
+        else:
+            tags.regressor_tags = utils.RegressorTags()
+        return tags
+
+    def __str__(self) -> str:
+        return self.rules() if hasattr(self, "fitted_") else repr(self)
+
+    @property
+    def _tree(self) -> Fitted:
+        if not hasattr(self, "fitted_"):
+            raise NotFittedError("This tree has not been fitted: call fit(X, y) first.")
+        return self.fitted_
+
+    @abstractmethod
+    def _targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """y as the criterion takes it, and the classes if there are any."""
+
+    def _limits(self, rows: int) -> Limits:
+        def number(name: str, kind: type = Real, least: int = 0) -> Any:
+            value = getattr(self, name)
+            if not (isinstance(value, kind) and value >= least):  # type: ignore[operator]
+                what = "whole number" if kind is Integral else "number"
+                raise ValueError(f"{name} must be a {what} of at least {least}, not {value!r}.")
+            return value
+
+        def row_count(name: str) -> int:
+            value = getattr(self, name)
+            is_share = isinstance(value, float | np.floating) and 0 < value <= 1
+            return math.ceil(value * rows) if is_share else number(name, Integral, least=1)
+
+        return Limits(
+            max_depth=math.inf if self.max_depth is None else number("max_depth", Integral),
+            min_samples_split=row_count("min_samples_split"),
+            min_samples_leaf=row_count("min_samples_leaf"),
+            min_impurity_split=number("min_impurity_split"),
+            min_gain=number("min_gain"),
+            min_impurity_decrease=number("min_impurity_decrease"),
+        )
+
+
+@dataclass(kw_only=True, eq=False)
+class DecisionTreeClassifier(DecisionTree):
+    """At each node, takes the test with the highest gain = H(node) - Σ share · H(child).
+
+    >>> animals = {"ears": ["pointy", "floppy", "pointy", "pointy"], "kg": [4, 5, 3, 12]}
+    >>> tree = DecisionTreeClassifier().fit(animals, ["cat", "dog", "cat", "dog"])
+    >>> tree.root.test, tree.root.gain
+    ('kg <= 4.5', 1.0)
+    >>> tree.predict({"ears": "oval", "kg": 3.5}).tolist()
+    ['cat']
+    """
+
+    criterion: str = "entropy"
+    _criteria = {"entropy": Entropy, "log_loss": Entropy, "gini": Gini}
+    _estimator_type = "classifier"
+
+    @property
+    def classes_(self) -> Any:
+        """The labels seen in `fit`, sorted."""
+        return self._tree.classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The commonest class in each row's leaf."""
+        return self.classes_[self._tree.structure.commonest[self.apply(X)]]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's share of each row's leaf, with columns in the order of `classes_`."""
+        counts = self._tree.structure.values[self.apply(X)]
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Accuracy: the share of rows that are predicted right."""
+        predicted = self.predict(X)
+        labels = _read_y(y, rows=len(predicted))
+        if (labels.dtype == object) != (predicted.dtype == object):
+            raise ValueError(f"y has labels like {labels[0]!r}, but fit saw {self.classes_}.")
+        return float(np.mean(predicted == labels))
+
+    def _targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        classes, targets = np.unique(y, return_inverse=True)
+        fix = "To predict a quantity, use DecisionTreeRegressor."
+        if y.dtype.kind == "f" and (y % 1).any():
+            row = np.flatnonzero(y % 1)[0]
+            raise ValueError(f"y has {y[row]} in row {row}, which is not a class label. {fix}")
+        if len(classes) > MAX_CLASSES:
+            raise ValueError(f"y has {len(classes)} classes, and the limit is {MAX_CLASSES}. {fix}")
+        # NumPy sorts small integers in linear time.
+        return targets.astype(np.min_scalar_type(len(classes))), classes
+
+
+@dataclass(kw_only=True, eq=False)
+class DecisionTreeRegressor(DecisionTree):
+    """At each node, takes the test with the highest gain = Var(node) - Σ share · Var(child).
+
+    >>> tree = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [8], [9]], [10, 12, 30, 34])
+    >>> tree.predict([[0], [7]]).tolist()
+    [11.0, 32.0]
+    """
+
+    criterion: str = "squared_error"
+    _criteria = {"squared_error": Variance}
+    _estimator_type = "regressor"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The mean target in each row's leaf."""
+        return self._tree.structure.values[self.apply(X), 0]
+
+    def score(self, X: Any, y: Any) -> float:
+        """R² = 1 - mean((y - prediction)²) / Var(y). For a constant y: 1 if exact, or else 0."""
+        predicted = self.predict(X)
+        targets, _ = self._targets(_read_y(y, rows=len(predicted)))
+        error = np.mean((targets - predicted) ** 2)
+        return float(1 - error / targets.var() if np.ptp(targets) else error == 0)
+
+    def _targets(self, y: np.ndarray) -> tuple[np.ndarray, None]:
+        if y.dtype == object:
+            raise ValueError(f"y holds text, like {y[0]!r}. For labels use DecisionTreeClassifier.")
+        targets = y.astype(np.float64)
+        if np.abs(targets).max() > MAX_TARGET:
+            raise ValueError(f"y goes beyond ±{MAX_TARGET:g}, too large to square. Scale it down.")
+        return targets, None
+
+
+def load_tree(path: storage.FilePath) -> DecisionTreeClassifier | DecisionTreeRegressor:
+    """The tree that `tree.save(path)` wrote. A damaged file gives a ValueError that names it."""
+    description, arrays = storage.read(path, "tree")
+    with storage.reading(path):
+        fitted = saving.unpack(description, arrays)
+        kind = DecisionTreeRegressor if fitted.classes is None else DecisionTreeClassifier
+        tree = kind(**description["params"])
+    tree.fitted_ = fitted
+    return tree
+
+
+def _read_y(y: Any, rows: int) -> np.ndarray:
+    column = read_column(y, "y")
+    if len(column) != rows or rows == 0:
+        raise ValueError(
+            f"X has {rows} rows and y has {len(column)}. They need the same number, at least one."
+        )
+    return column
