@@ -14,5 +14,7 @@ from tinygrad_nn.autograd.ops.neural import (
     softmax,
     softplus,
 )
+from tinygrad_nn.checking import GradientCheckError, gradcheck
+from tinygrad_nn.compiler import TraceError, trace
 
 Value = Tensor  # micrograd's name for it

@@ -127,6 +127,10 @@ class Tensor(ActsLikeArray):
                 node.grad_is_fresh = True
             node._grad = grad
 
+    def assign(self, data: Any) -> None:
+        """Keras's spelling of `t.data = data`."""
+        self.data = data
+
     def detach(self) -> "Tensor":
         """The same value as a constant: no gradient flows back through it."""
         return Tensor.holding(self.value, self.precision)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,10 @@ class Edge(NamedTuple):
     raw: Array  # what the rule returned
     contribution: Array  # the same, with any broadcast summed away
     total: Array  # the input's gradient so far
+
+
+# Watches the walks that are started out of its owner's reach, such as one inside `grad`.
+observer: ContextVar[Callable[[Edge], None] | None] = ContextVar("observer", default=None)
 
 
 def graph(root: Tensor, since: int = 0) -> list[Tensor]:
@@ -59,16 +64,14 @@ def walk(
     watch: Callable[[Edge], None] | None = None,
 ) -> Gradients:
     """Each node behind `root` with its gradient, youngest first, given `seed` = d(loss)/d(root)."""
-    grads, finished = {root.serial: seed}, []
+    grads, finished, watch = {root.serial: seed}, [], watch or observer.get()
     for node in reversed(graph(root, since)):
         g = grads.pop(node.serial)
         finished.append((node, g))
         for position, x in enumerate(node.inputs):
             if getattr(x, "requires_grad", False) and x.serial >= since:
                 raw = apply_rule(node, position, g)
-                fits = type(raw) is np.ndarray and raw.dtype is x.precision
-                fits = fits and raw.shape == x._value.shape
-                share = raw if fits else unbroadcast(raw, node, position)
+                share = unbroadcast(raw, node, position)
                 total = grads[x.serial] = grads[x.serial] + share if x.serial in grads else share
                 if watch:
                     watch(Edge(node, position, g, raw, share, total))
