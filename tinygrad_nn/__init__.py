@@ -16,5 +16,6 @@ from tinygrad_nn.autograd.ops.neural import (
 )
 from tinygrad_nn.checking import GradientCheckError, gradcheck
 from tinygrad_nn.compiler import TraceError, trace
+from tinygrad_nn.viz import draw, explain, plots
 
 Value = Tensor  # micrograd's name for it

@@ -37,7 +37,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 
     @functools.wraps(f)
     def f_and_gradient(*args: Any, **options: Any) -> Any:
-        call = _RecordedCall(f, argnums, args, options)
+        call = RecordedCall(f, argnums, args, options)
         if not isinstance(call.output, Tensor):
             kind = type(call.output).__name__
             raise TypeError(f"The function must return a single number, but returned a {kind}.")
@@ -67,7 +67,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
     @functools.wraps(f)
     def jacobian_of_f(*args: Any, **options: Any) -> Any:
-        call = _RecordedCall(f, argnums, args, options)
+        call = RecordedCall(f, argnums, args, options)
 
         def blocks(y: Tensor) -> Any:
             rows = [call.pull_back(y, _one_hot(y, i)) for i in range(y.size)]
@@ -102,11 +102,11 @@ def jvp(f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
     """
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes tuples of arguments, as in jvp(f, (x,), (v,)).")
-    paired = _in_order_of(primals, tangents)
+    paired = in_order_of(primals, tangents)
     shapes = [list(map(np.shape, values)) for values in (leaves(primals), paired)]
     if shapes[0] != shapes[1]:
         raise ValueError(f"The tangents have shapes {shapes[1]}, but the primals {shapes[0]}.")
-    call = _RecordedCall(f, tuple(range(len(primals))), primals, {})
+    call = RecordedCall(f, tuple(range(len(primals))), primals, {})
     call.returns_tensors |= any(map(is_tracked, paired))
 
     def rate(y: Tensor) -> Array:
@@ -120,7 +120,7 @@ def jvp(f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
     return map_leaves(call.result, call.output), map_leaves(rate, call.output)
 
 
-class _RecordedCall:
+class RecordedCall:
     """One run of `f`, on fresh nodes that stand for the chosen arguments.
 
     Fresh nodes keep this derivative apart from any enclosing one that uses the same tensors.
@@ -188,9 +188,9 @@ def _one_hot(like: Tensor, position: int) -> np.ndarray:
     return seed
 
 
-def _in_order_of(model: Any, nest: Any) -> list[Any]:
+def in_order_of(model: Any, nest: Any) -> list[Any]:
     """The leaves of `nest`, with its dicts read in the key order of `model`'s."""
     if isinstance(model, dict | list | tuple):
         keys = model if isinstance(model, dict) else range(len(model))
-        return [leaf for key in keys for leaf in _in_order_of(model[key], nest[key])]
+        return [leaf for key in keys for leaf in in_order_of(model[key], nest[key])]
     return [nest]

@@ -1,0 +1,158 @@
+"""`gradcheck`: is this gradient the slope that we measure by nudging the inputs?"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn import random
+from tinygrad_nn.autograd.modes import no_grad
+from tinygrad_nn.autograd.ops import OPS
+from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.checking import slips
+from tinygrad_nn.checking.comparing import Comparison, sample
+from tinygrad_nn.checking.culprit import find_culprit
+from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Problem
+from tinygrad_nn.checking.report import GradientCheckError, Report, Row
+from tinygrad_nn.checking.slopes import STEP
+from tinygrad_nn.dispatch import Shape
+
+SMALL = 1000  # a problem of up to so many numbers has every entry checked
+
+
+def gradcheck(
+    f: Callable[..., Any],
+    *args: Any,
+    eps: float = STEP,
+    grad: Callable[..., Any] | None = None,
+    raise_exception: bool = True,
+    names: Sequence[str] | None = None,
+    every_entry: bool | None = None,
+    shapes: Sequence[Shape] | None = None,
+    order: str = "C",
+) -> Report:
+    """Compare the gradient of `f` at `args` with (f(x + eps) − f(x − eps)) / 2·eps, in float64.
+
+    The gradient is the engine's, or else `grad(*args)`, your own. Arguments are numbers, arrays,
+    Tensors, or lists, tuples and dicts of them; `names` labels them. `every_entry` chooses between
+    all entries and random directions, which by default depends on the size. `shapes` and `order`
+    say how one unrolled vector is cut into matrices, so that the report can name the wrong one.
+
+    >>> gradcheck(lambda x: np.tanh(x) @ x, [1.0, 2.0]).ok
+    True
+    >>> cube = tn.Op("cube", lambda x: x**3, lambda g, out, x: g * 2 * x**2)
+    >>> gradcheck(lambda x: np.sin(cube(x)), 2.0, raise_exception=False).culprit
+    'cube'
+    """
+    if not 0 < eps < math.inf:
+        raise ValueError(f"eps must be a small positive number, such as 1e-4, not {eps!r}.")
+    if shapes is not None:
+        args = (_cut(args[0], shapes, order), *args[1:])
+        f, grad = _on_blocks(f, order), grad and _on_blocks(grad, order)
+    with no_grad(), random.using(0), np.errstate(all="ignore"):
+        problem = (
+            EngineProblem(f, args) if grad is None else HandWrittenProblem(f, args, grad, order)
+        )
+        names = problem.names() if names is None else names
+        if len(names) != len(problem.arrays):
+            raise ValueError(f"Got {len(names)} names for the arrays {problem.names()}.")
+        report = _check(problem, names, eps, every_entry)
+        if report.kinks and report.ok:
+            report = _check_beside_kinks(report, problem, names, eps)
+    if raise_exception and not report.ok:
+        raise GradientCheckError(report)
+    return report
+
+
+def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | None) -> Report:
+    rng = np.random.default_rng(0)
+    output = np.array(problem.output())
+    if not np.isfinite(output).all():
+        return Report(False, notes=["The function's value is NaN or infinite at this point."])
+    if any(not np.array_equal(problem.output(), output) for _ in range(4)):
+        note = "The function is random: the same inputs gave different results. Seed it inside."
+        return Report(False, notes=[note])
+
+    # Never ones: the slopes of a softmax add up to zero, so a rule of all zeros would pass.
+    weights = rng.uniform(0.5, 1.5, output.shape) if output.size > 1 else np.ones(output.shape)
+    claims = problem.claim(weights)
+    dtypes = {np.dtype(float), output.dtype, *(node.dtype for node in problem.nodes)}
+    precision = min(dtype for dtype in dtypes if dtype.kind == "f")
+    size = float(np.vdot(abs(output), weights))
+
+    evaluate = problem.quick_output()
+
+    def f() -> float:
+        return float(evaluate()) if output.ndim == 0 else float(np.vdot(evaluate(), weights))
+
+    every = sum(x.size for x in problem.arrays) <= SMALL if every is None else every
+    report = Report(True, every_entry=every)
+    for name, x, claimed in zip(names, problem.arrays, claims, strict=True):
+        if claimed.shape != x.shape:
+            why = f"it has shape {claimed.shape}, not {x.shape}. Is it transposed?"
+            return Report(False, culprit=name, notes=[f"The gradient of {name} is wrong: {why}"])
+        if x.size == 0:
+            continue
+        comparison = Comparison(f, x, claimed, size, precision, eps)
+        if every or x.size <= 20:
+            readings = [comparison.entry(i) for i in range(x.size)]
+        else:
+            readings = sample(comparison, x.shape, rng)
+        # Where several kinks meet, the chain rule may land outside the one-sided slopes.
+        readings = [r._replace(numeric=math.nan, agrees=True) if r.is_kink else r for r in readings]
+        row = Row(name, x.shape, readings)
+        report.rows.append(row)
+        report.ok = report.ok and row.ok
+        if not row.ok and isinstance(problem, HandWrittenProblem):
+            report.culprit = report.culprit or name
+            report.notes.append(slips.diagnose(row, x, claimed))
+
+    if isinstance(problem, EngineProblem):
+        _blame_an_op(report, problem, all(np.isfinite(claimed).all() for claimed in claims), rng)
+    return report
+
+
+def _blame_an_op(report: Report, problem: EngineProblem, finite: bool, rng: Any) -> None:
+    """Users' ops are checked even after a pass, since the rest of a graph can hide their error."""
+    nodes = [node for node in problem.nodes if node.op is not None]
+    if report.ok:
+        nodes = [node for node in nodes if node.op and OPS.get(node.op.name) is not node.op]
+    if found := find_culprit(nodes, rng, blame_infinities=not finite):
+        node, sentence = found
+        report.ok, report.culprit, report.layer = False, node.op.name, "/".join(node.scope) or None
+        report.notes.append(sentence)
+    elif not report.ok:
+        report.notes.append(
+            "Each op is right on its own. Look for a cut in the graph (.data, .item(), .numpy(), "
+            ".detach(), no_grad), or for a smooth function built from pieces that meet here."
+        )
+
+
+def _check_beside_kinks(
+    report: Report, problem: Problem, names: Sequence[str], eps: float
+) -> Report:
+    """A kink can neither prove nor refute a gradient, so ask a point nearby."""
+    rng = np.random.default_rng(1)
+    for x in problem.arrays:
+        x += 1e-3 * rng.uniform(0.1, 1, x.shape) * np.where(x == 0, 1, -x)
+    nearby = _check(problem, names, eps, None)
+    if nearby.ok or not nearby.rows:  # no rows: the function is not defined there
+        return report
+    nearby.notes.append("The given point is on a kink, so this check was made just beside it.")
+    return nearby
+
+
+def _cut(vector: Any, shapes: Sequence[Shape], order: Any) -> list[np.ndarray]:
+    vector, sizes = np.ravel(value_of(vector)), [math.prod(shape) for shape in shapes]
+    if sum(sizes) != vector.size:
+        raise ValueError(f"The shapes hold {sum(sizes)} numbers, but the vector {vector.size}.")
+    parts = np.split(vector, np.cumsum(sizes)[:-1])
+    return [part.reshape(shape, order=order) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _on_blocks(function: Callable[..., Any], order: Any) -> Callable[..., Any]:
+    def on_blocks(block: list[Any], *rest: Any) -> Any:
+        return function(np.concatenate([np.ravel(x, order) for x in block]), *rest)
+
+    return on_blocks

@@ -1,0 +1,127 @@
+"""Compare a claimed gradient of one array with central differences."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn.checking.slopes import measure
+
+TOLERANCE = 1e-5  # relative to each entry
+CAREFUL_FAILURES = 10  # once so many entries are surely wrong, one difference will do for the rest
+
+
+class Reading(NamedTuple):
+    """The slope along one entry, or along a random direction if `entry` is None."""
+
+    entry: int | None  # a position in the flattened array
+    analytic: float
+    numeric: float  # NaN if there is nothing to measure: a kink, or a slope lost in rounding
+    agrees: bool
+    is_kink: bool = False
+
+
+class Comparison:
+    """`f()` reads `x`, which is nudged in place. Its gradient is said to be `claimed`.
+
+    `size` is the total size of the terms that `f` adds up, and `precision` their float type.
+    """
+
+    def __init__(
+        self,
+        f: Callable[[], float],
+        x: np.ndarray,
+        claimed: np.ndarray,
+        size: float,
+        precision: np.dtype,
+        eps: float,
+    ) -> None:
+        self.f, self.x, self.claimed = f, x.reshape(-1), np.ravel(claimed)
+        self.size, self.rounding, self.eps = size, 4 * float(np.finfo(precision).eps), eps
+        self.centre, self.failures = f(), 0
+        magnitudes = np.nan_to_num(abs(self.x), posinf=0)
+        self.scales = np.maximum(magnitudes, 1)  # a step must not vanish beside a large entry
+        self.fineness = np.clip(np.where(magnitudes > 0, magnitudes, 1), 1e-280, 1)
+        self.shifts = abs(self.claimed) * magnitudes  # how much rounding x itself can move f
+        self.largest = float(np.max(abs(self.claimed), initial=0))
+
+    def entry(self, i: int) -> Reading:
+        scale = self.scales.item(i)
+        return self._read(i, i, scale, self.claimed.item(i), scale)
+
+    def direction(self, rng: np.random.Generator, part: slice = slice(None)) -> Reading:
+        scales = self.scales[part]
+        way = scales * rng.uniform(0.5, 1, scales.size) * rng.choice([-1, 1], scales.size)
+        return self._read(None, part, way, self.claimed[part] @ way, 1.0)
+
+    def locate(self, rng: np.random.Generator) -> Reading:
+        """Find a wrong entry, by halving the part of the array in which directions disagree."""
+        start, stop = 0, self.x.size
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            if self.direction(rng, slice(start, middle)).agrees:
+                start = middle
+            else:
+                stop = middle
+        return self.entry(start)
+
+    def _read(self, entry: int | None, part: Any, way: Any, claim: float, unit: float) -> Reading:
+        """Move `x[part]` along `way`, which is `unit` long."""
+        origin = self.x[part].copy()
+
+        def along(t: float) -> float:
+            self.x[part] = origin + t * way
+            try:
+                return self.f()
+            except (ValueError, ArithmeticError):  # the step left the function's domain
+                return math.nan
+            finally:
+                self.x[part] = origin
+
+        ahead, behind, step = along(self.eps), along(-self.eps), self.eps * unit
+        numeric = (ahead - behind) / (2 * step)
+        gap = abs(ahead + behind - 2 * self.centre) / step
+        noise = min(self.rounding * self.size / step, TOLERANCE * self.largest)
+        agrees = self._close(claim, numeric, noise)
+        if agrees and gap <= 0.01 * max(self.largest, abs(claim)):
+            return Reading(entry, claim, numeric, True)
+        if not math.isfinite(claim) or (self.failures >= CAREFUL_FAILURES and entry is not None):
+            return Reading(entry, claim, numeric, agrees)
+
+        size, shortest = self.size + self.shifts[part].sum(), 1e-14 * self.fineness[part].min()
+        slope = measure(along, size, self.rounding, shortest)
+        value, error = slope.value / unit, slope.error / unit
+        agrees = math.isinf(error) or self._close(claim, value, error)
+        self.failures += not agrees and not slope.is_kink
+        if agrees and (slope.is_kink or abs(value) <= error):
+            numeric = math.nan
+        elif not abs(numeric - value) <= error:  # keep the plain difference wherever it is valid
+            numeric = value
+        return Reading(entry, claim, numeric, agrees, slope.is_kink)
+
+    def _close(self, claim: float, numeric: float, error: float) -> bool:
+        # An entry that is small because large terms cancel keeps their rounding, float32's too.
+        inherited = min(1e-6 * self.largest, 0.02 * abs(numeric))
+        allowed = error + TOLERANCE * abs(numeric) + inherited
+        return math.isfinite(numeric) and bool(abs(claim - numeric) <= allowed)
+
+
+def sample(
+    comparison: Comparison, shape: tuple[int, ...], rng: np.random.Generator
+) -> list[Reading]:
+    """Read random directions, which between them feel every entry, and a few single entries."""
+    positions = np.arange(comparison.x.size).reshape(shape)
+    pools = [positions.ravel(), positions[..., :1].ravel(), positions[:1].ravel()]  # with biases
+    entries = {int(i) for pool in pools for i in rng.permutation(pool)[:6]}
+    readings = [comparison.direction(rng) for _ in range(3)]
+    if not all(reading.agrees for reading in readings):
+        found = [comparison.locate(rng)]
+        entries -= {found[0].entry}
+        readings += found
+    return readings + [comparison.entry(i) for i in sorted(entries)]
+
+
+def weighted_sum(values: Any, weights: np.ndarray) -> float:
+    """Σ weights · values, leaving out the entries of weight 0, which may be infinite."""
+    return float(np.vdot(np.where(weights == 0, 0, values), weights))

@@ -1,0 +1,56 @@
+"""Find the op whose rule is wrong, by checking each node alone on the inputs that it really had."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd.walk import rule_on_values, unbroadcast
+from tinygrad_nn.checking.comparing import Comparison, Reading, weighted_sum
+from tinygrad_nn.checking.slopes import STEP
+
+FEW_ENTRIES = 12
+
+
+def find_culprit(
+    nodes: list[Any], rng: np.random.Generator, blame_infinities: bool
+) -> tuple[Any, str] | None:
+    """The first of `nodes` with a wrong rule, and a sentence about it."""
+    for node in nodes:
+        for position, x in enumerate(node.inputs):
+            if not getattr(x, "requires_grad", False):
+                continue
+            for reading in _disagreements(node, position, rng):
+                if blame_infinities or np.isfinite(reading.analytic):
+                    return node, _describe(node, position, reading)
+    return None
+
+
+def _disagreements(node: Any, position: int, rng: np.random.Generator) -> list[Reading]:
+    # Never ones: a rule may forget g, and the slopes of a softmax add up to zero.
+    upstream = (-rng.uniform(0.5, 1.5, node.shape) * np.isfinite(node.value)).astype(node.dtype)
+    claimed = unbroadcast(rule_on_values(node, position, upstream), node, position)
+    x, values = np.array(node.values[position], float, order="C"), list(node.values)
+
+    def f() -> float:
+        values[position] = x[()]
+        return weighted_sum(node.op.forward(*values, **node.options), upstream)
+
+    size = weighted_sum(abs(node.value), abs(upstream))
+    comparison = Comparison(f, x, claimed, size, node.dtype, STEP)
+    if x.size <= FEW_ENTRIES:
+        readings = [comparison.entry(i) for i in range(x.size)]
+    else:  # a direction can cross many kinks at once, and then it proves nothing
+        readings = [r for r in (comparison.direction(rng),) if not r.is_kink]
+    return [reading for reading in readings if not reading.agrees]
+
+
+def _describe(node: Any, position: int, reading: Reading) -> str:
+    layer = f" in layer {'/'.join(node.scope)!r}" if node.scope else ""
+    where = "along a random direction"
+    if reading.entry is not None:
+        where = f"where that input is {np.ravel(node.values[position])[reading.entry]:.6g}"
+    return (
+        f"The culprit is the op {node.op.name!r}{layer}. Checked alone, its rule for input "
+        f"{position} gives {reading.analytic:.6g} {where}, but differences give "
+        f"{reading.numeric:.6g}."
+    )

@@ -1,0 +1,187 @@
+"""Turn a user's function and arguments into float64 arrays, one number, and a claimed gradient."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn import random
+from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.transforms import RecordedCall, in_order_of
+from tinygrad_nn.autograd.values import as_numbers
+from tinygrad_nn.autograd.walk import graph
+from tinygrad_nn.support.nested import leaves, with_leaves
+
+
+class Problem(ABC):
+    """`f` as a function of `arrays`, the float64 copies of the arguments that are checked."""
+
+    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.f, self.args = f, _lists_as_arrays(args)
+        self.given = leaves(self.args)
+        kinds = [_kind(x) for x in self.given]
+        wanted = "f" if "f" in kinds else "iu"  # beside floats, integers are labels or sizes
+        self.check_only([i for i, kind in enumerate(kinds) if kind in wanted])
+        self.bits = random.generator().bit_generator
+        self.draws = self.bits.state
+        self.nodes: list[Tensor] = []  # the graph behind the claim, if there is one
+
+    @abstractmethod
+    def output(self) -> np.ndarray:
+        """`f` at the present values of `arrays`."""
+
+    @abstractmethod
+    def claim(self, weights: np.ndarray) -> list[np.ndarray]:
+        """The gradient of Σ weights · output that is to be checked, for each array."""
+
+    def quick_output(self) -> Callable[[], np.ndarray]:
+        return self.output
+
+    def check_only(self, places: list[int]) -> None:
+        self.places = places
+        self.arrays = [as_numbers(value_of(self.given[i])).astype(float, "C") for i in places]
+        if not any(x.size for x in self.arrays):
+            raise ValueError(
+                "There are no numbers to check. Call gradcheck(f, x), with f's input x."
+            )
+
+    def names(self) -> list[str]:
+        """What to call each array: a dict's key, or else the name of `f`'s parameter."""
+        try:
+            parameters = list(inspect.signature(self.f).parameters.values())
+        except (TypeError, ValueError):  # functions written in C
+            parameters = []
+        known = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        known += [f"argument {i}" for i in range(len(known), len(self.args))]
+        paths = [
+            path for name, x in zip(known, self.args, strict=False) for path in _paths(x, name)
+        ]
+        if len(self.args) == 1 and isinstance(self.args[0], dict):
+            paths = [path for key, x in self.args[0].items() for path in _paths(x, str(key))]
+        return [paths[i] for i in self.places]
+
+    def filled(self, values: Any) -> tuple[Any, ...]:
+        """The arguments, with `values` in place of the arrays."""
+        given = list(self.given)
+        for place, value in zip(self.places, values, strict=True):
+            given[place] = value
+        return with_leaves(self.args, given)
+
+    def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        self.bits.state = self.draws  # so that dropout is the same in every call
+        result = function(*args)
+        if result is None:
+            raise TypeError("The function returned None. Is its `return` missing?")
+        return result
+
+
+class EngineProblem(Problem):
+    """The claim is the engine's. An array result is reduced to one number by random weights."""
+
+    def output(self) -> np.ndarray:
+        return value_of(self._run(self.filled([Tensor.holding(x[()]) for x in self.arrays])))
+
+    def quick_output(self) -> Callable[[], np.ndarray]:
+        """Most functions also run on plain arrays, which spares every op the Tensor's cost."""
+        views = self.filled([np.broadcast_to(x, x.shape) for x in self.arrays])  # read-only
+        with suppress(Exception):  # it uses a method that only Tensors have, say
+            if np.array_equal(self._run(views), self.output()):
+                return lambda: value_of(self._run(views))
+        return self.output
+
+    def claim(self, weights: np.ndarray) -> list[np.ndarray]:
+        call = RecordedCall(lambda xs: self._run(self.filled(xs)), 0, (self.arrays,), {})
+        self.nodes = graph(call.output, call.since)
+        used = {id(x) for node in self.nodes for x in node.inputs} | {id(call.output)}
+        for place, stand_in in zip(self.places, call.arguments, strict=True):
+            if id(self.given[place]) in used and id(stand_in) not in used:
+                raise ValueError(
+                    "f uses the Tensor that you passed, not its own argument, so nudging the "
+                    "argument would check nothing. Compute from f's parameters."
+                )
+        return call.pull_back(call.output, weights)
+
+    def _run(self, args: tuple[Any, ...]) -> Any:
+        result = self.call(self.f, args)
+        if not isinstance(result, dict | list | tuple):
+            return result
+        return np.concatenate([np.ravel(part) for part in leaves(result)])
+
+
+class HandWrittenProblem(Problem):
+    """The claim comes from `grad`. Both functions get copies, which they are free to write to."""
+
+    def __init__(self, f: Any, args: tuple[Any, ...], grad: Any, order: Any) -> None:
+        if not callable(grad):
+            raise TypeError("grad= takes a function of f's arguments that returns the gradient.")
+        super().__init__(f, args)
+        self.grad, self.order = grad, order
+        first = [place for place in self.places if place < len(leaves(self.args[0]))]
+        covered = sum(part.size for part in self._returned())
+        if first and covered < sum(x.size for x in self.arrays):  # the other arguments are data
+            self.check_only(first)
+
+    def output(self) -> np.ndarray:
+        cost = self.call(self.f, self._copies())
+        if isinstance(cost, tuple) or np.size(cost) != 1:
+            raise TypeError(f"With grad=, f must return the cost alone, but gave {cost!r:.80}.")
+        return np.asarray(cost)
+
+    def claim(self, weights: np.ndarray) -> list[np.ndarray]:
+        parts, sizes = self._returned(), [x.size for x in self.arrays]
+        if len(parts) != len(sizes) and sum(part.size for part in parts) == sum(sizes):
+            vector = np.concatenate([part.ravel(self.order) for part in parts])
+            parts = np.split(vector, np.cumsum(sizes)[:-1])
+        if [part.size for part in parts] != sizes:
+            raise ValueError(
+                f"grad returned shapes {[part.shape for part in parts]}, but the arguments have "
+                f"shapes {[x.shape for x in self.arrays]}. Return one gradient for each."
+            )
+        return [
+            part
+            if part.squeeze().ndim > 1 and x.ndim > 1
+            else part.reshape(x.shape, order=self.order)
+            for part, x in zip(parts, self.arrays, strict=True)
+        ]
+
+    def _copies(self) -> tuple[Any, ...]:
+        return self.filled([x.copy()[()] for x in self.arrays])
+
+    def _returned(self) -> list[np.ndarray]:
+        result = _lists_as_arrays(self.call(self.grad, self._copies()))
+        if isinstance(result, dict) and isinstance(self.args[0], dict):
+            same_keys = result.keys() == self.args[0].keys()
+            result = in_order_of(self.args[0], result) if same_keys else result
+        return [as_numbers(part).astype(float) for part in leaves(result)]
+
+
+def _kind(x: Any) -> str:
+    """NumPy's letter for the kind of number in `x`, or "-" if it is no candidate for checking."""
+    if isinstance(x, Tensor):
+        return "f" if x.requires_grad else "-"
+    return as_numbers(x).dtype.kind if isinstance(x, Real) or hasattr(x, "__array__") else "-"
+
+
+def _lists_as_arrays(nest: Any) -> Any:
+    """A list of plain numbers, or of equal lists of them, is meant as an array."""
+    if isinstance(nest, dict):
+        return {key: _lists_as_arrays(item) for key, item in nest.items()}
+    if type(nest) not in (list, tuple):
+        return nest
+    if type(nest) is list and nest and all(isinstance(x, Real) for x in leaves(nest)):
+        with suppress(ValueError, TypeError):  # uneven rows and dicts stay as they are
+            return as_numbers(nest)
+    return type(nest)(map(_lists_as_arrays, nest))
+
+
+def _paths(nest: Any, name: str) -> Iterator[str]:
+    if isinstance(nest, dict | list | tuple):
+        for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
+            yield from _paths(item, f"{name}[{key!r}]")
+    else:
+        yield (nest.name if isinstance(nest, Tensor) else None) or name
