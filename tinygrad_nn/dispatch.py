@@ -36,10 +36,13 @@ class DuckArray(np.lib.mixins.NDArrayOperatorsMixin):
     sum, mean, prod, var, std = map(_method, (np.sum, np.mean, np.prod, np.var, np.std))
     max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
     any, all, argsort, nonzero = map(_method, (np.any, np.all, np.argsort, np.nonzero))
-    cumsum, clip, round, dot = map(_method, (np.cumsum, np.clip, np.round, np.dot))
+    cumsum, round, dot = map(_method, (np.cumsum, np.round, np.dot))
     trace, diagonal, repeat, take = map(_method, (np.trace, np.diagonal, np.repeat, np.take))
     ravel, flatten, squeeze, swapaxes = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes))
     astype, copy, abs = map(_method, (np.astype, np.copy, np.abs))
+
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        return np.clip(self, min, max)  # type: ignore
 
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)  # type: ignore

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # These mix entries, so a zero at one place in g says nothing about the same place in the result.
 _MIXING = {"matmul", "einsum", "solve", "inv"}
+_ALONG_AXES = {"max", "min", "logsumexp", "softmax", "log_softmax"}
 
 
 @np.errstate(all="ignore")
@@ -61,10 +62,17 @@ def _cancelling(apply_rule: ApplyRule) -> ApplyRule:
             return raw
         if not np.any(upstream):
             return np.zeros_like(value_of(raw))
-        if np.shape(raw) != upstream.shape or node.op.name in _MIXING:
+        unused = upstream == 0
+        if node.op.name in _ALONG_AXES:  # only a whole row of zeros cancels
+            axis = node.options.get("axis")
+            if node.options.get("keepdims") or upstream.shape == np.shape(raw):
+                unused = unused.all(axis, keepdims=True)
+            else:
+                unused = np.expand_dims(unused, () if axis is None else axis)
+        elif np.shape(raw) != upstream.shape or node.op.name in _MIXING:
             return raw
         infinite_slope = np.isnan(value_of(rule_on_values(node, position, np.zeros_like(upstream))))
-        return np.where(infinite_slope & (upstream == 0), 0.0, raw)
+        return np.where(infinite_slope & unused, 0.0, raw)
 
     return apply_with_care
 

@@ -3,6 +3,7 @@
 Anything that would cut the graph without a word is refused here.
 """
 
+import functools
 import operator
 import warnings
 from collections.abc import Callable, Iterator
@@ -42,6 +43,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
 class ActsLikeArray(DuckArray):
     """The part of `Tensor` that has nothing to do with the graph."""
 
+    op: Any
     value: Array
     _value: Array
     precision: np.dtype
@@ -68,6 +70,8 @@ class ActsLikeArray(DuckArray):
             return _run_on_values(function, inputs, options)
         if ufunc in NUMPY:
             return NUMPY[ufunc](*inputs)
+        if ufunc in (np.equal, np.not_equal) and any(x is None or type(x) is str for x in inputs):
+            return ufunc is np.not_equal  # so that `t in [None, u]` works
         values = [x if isinstance(x, DuckArray) else as_constant(x) for x in inputs]
         result = _run_on_values(ufunc, values, {})
         if isinstance(result, tuple):
@@ -120,8 +124,9 @@ class ActsLikeArray(DuckArray):
         if is_tracked(self):
             raise TypeError(
                 "Turning a tracked Tensor into plain numbers would cut the graph. To keep the "
-                "gradient, use NumPy's functions (np.exp(t), np.stack([t, u])). To take the value, "
-                "use t.item() or t.numpy(), or work under `with tn.no_grad():`."
+                "gradient, use NumPy's functions and arrays: np.exp(t), np.stack([t, u]), "
+                "np.dot(data, t). To take the value, use t.item() or t.numpy(), or work under "
+                "`with tn.no_grad():`."
             )
         return self.value
 
@@ -166,6 +171,30 @@ def value_of(x: Any) -> Array:
     return x.value if isinstance(x, ActsLikeArray) else x
 
 
+def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a user's forward function or rule safe for the graph, whose arrays are shared.
+
+    It gets copies, so a habit such as `g[x < 0] = 0` spoils no other node's value or gradient.
+    """
+
+    def own(x: Any) -> Any:
+        return x.copy() if isinstance(x, np.ndarray) else x
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        result = function(*map(own, args), **options)
+        if any(isinstance(x, ActsLikeArray) for x in args):  # a rule, in a higher derivative
+            return result
+        if is_tracked(result):
+            raise TypeError(
+                "An Op used a tracked Tensor that is not one of its inputs, so that Tensor would "
+                "get no gradient. Pass it as an input, with a rule of its own."
+            )
+        return own(value_of(result))
+
+    return call
+
+
 def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
     """Call a function that has no rule, unless a gradient would be lost by it."""
     tracked = any(map(is_tracked, leaves([args, options])))
@@ -189,7 +218,7 @@ def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, A
 
 def _may_lose_gradient(result: Any) -> bool:
     if isinstance(result, np.ndarray | np.generic | DuckArray):
-        return result.dtype.kind in "fc"
+        return result.dtype.kind in "fcO"
     return result is None or isinstance(result, float)  # None: it wrote into an argument
 
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from tinygrad_nn.autograd.infinities import backpropagate
 from tinygrad_nn.autograd.modes import recording, scope
-from tinygrad_nn.autograd.protocols import ActsLikeArray, warn_of_column_against_row
+from tinygrad_nn.autograd.protocols import ActsLikeArray, guarded, warn_of_column_against_row
 from tinygrad_nn.autograd.values import as_constant, as_floats
 from tinygrad_nn.autograd.walk import unit_seed
 from tinygrad_nn.dispatch import Array, DuckArray
 from tinygrad_nn.support.nested import map_leaves
+
+Function = Callable[..., Any]
 
 _serials = itertools.count()
 _NO_OPTIONS: dict[str, Any] = {}
@@ -136,9 +138,19 @@ class Tensor(ActsLikeArray):
         return Tensor.holding(self.value, self.precision)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies and pickles are leaves, with serials of their own."""
+        """Pickles are leaves, with serials of their own."""
         kept = {"precision": self.precision, "scope": self.scope}
         return Tensor, (self.value, self.requires_grad, self.name, self.dtype), kept
+
+    def __copy__(self, memo: Any = None) -> "Tensor":
+        """A leaf's copy is a new leaf. Any other copy stays in the graph."""
+        if self.op is not None:
+            return self.copy()
+        twin = Tensor(self.value, self.requires_grad, self.name, self.dtype)
+        twin.precision, twin.scope = self.precision, self.scope
+        return twin
+
+    __deepcopy__ = __copy__
 
 
 class Op:
@@ -152,8 +164,10 @@ class Op:
     12.0 12.0
     """
 
-    def __init__(self, name: str, forward: Callable[..., Any], *rules: Callable[..., Any]) -> None:
-        self.name, self.forward, self.rules = name, forward, rules
+    def __init__(self, name: str, forward: Function, *rules: Function, pure: bool = False) -> None:
+        if not pure:  # `pure` promises that they only read their arguments, and so need no copies
+            forward, rules = guarded(forward), tuple(map(guarded, rules))
+        self.name, self.forward, self.rules, self.pure = name, forward, rules, pure
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if options:
@@ -214,9 +228,9 @@ def _settle_dtype(value: Any, inputs: Any, values: Any, options: Any) -> tuple[A
         value = as_floats(value)
     if value.dtype.kind not in "biuf":
         raise TypeError(f"Tensors hold real numbers, but this result is {value.dtype}.")
-    dtypes = [x.precision for x in inputs if isinstance(x, Tensor)]
-    dtypes += [v.dtype for v in values if hasattr(v, "dtype")]
-    precision = np.result_type(*[d for d in dtypes if d.kind == "f"] or [np.dtype(float)])
+    floats = [v.dtype for v in values if hasattr(v, "dtype") and v.dtype.kind == "f"]
+    inherited = [x.precision for x in inputs if isinstance(x, Tensor) and x.precision.kind == "f"]
+    precision = np.result_type(*floats or inherited or [np.dtype(float)])
     if value.dtype.kind != "f":
         return value, precision
     if "dtype" in options or value.dtype == precision:

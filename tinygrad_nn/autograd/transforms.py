@@ -24,7 +24,7 @@ Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
 
 _inside_transform = ContextVar("inside_transform", default=False)
-_argument = Op("argument", lambda x: x, lambda g, out, x: g)
+_argument = Op("argument", lambda x: x, lambda g, out, x: g, pure=True)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
@@ -164,11 +164,16 @@ def _as_recorded(x: Any, value: Array) -> Any:
     """The input `x` as it was when it held `value`; a leaf may have been changed since."""
     if not isinstance(x, Tensor):
         return value
-    return x if x.value is value else Op("snapshot", lambda _: value, *_argument.rules)(x)
+    if x.value is value:
+        return x
+    return Op("snapshot", lambda _: value, *_argument.rules, pure=True)(x)
 
 
 def _fresh_node(x: Any) -> Tensor:
-    return _argument(x) if is_tracked(x) else Tensor(value_of(x))
+    """Never a leaf, so that `x += 1` and `copy.deepcopy(x)` inside `f` stay in the graph."""
+    source = x if is_tracked(x) else Tensor(value_of(x))
+    with setting(recording, True):
+        return _argument(source)
 
 
 def _as_tensor(x: Any) -> Tensor:

@@ -8,7 +8,6 @@ import numpy as np
 
 from tinygrad_nn import random
 from tinygrad_nn.autograd.modes import no_grad
-from tinygrad_nn.autograd.ops import OPS
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.checking import slips
 from tinygrad_nn.checking.comparing import Comparison, sample
@@ -115,9 +114,7 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
 
 def _blame_an_op(report: Report, problem: EngineProblem, finite: bool, rng: Any) -> None:
     """Users' ops are checked even after a pass, since the rest of a graph can hide their error."""
-    nodes = [node for node in problem.nodes if node.op is not None]
-    if report.ok:
-        nodes = [node for node in nodes if node.op and OPS.get(node.op.name) is not node.op]
+    nodes = [node for node in problem.nodes if node.op and not (report.ok and node.op.pure)]
     if found := find_culprit(nodes, rng, blame_infinities=not finite):
         node, sentence = found
         report.ok, report.culprit, report.layer = False, node.op.name, "/".join(node.scope) or None

@@ -36,11 +36,12 @@ def no_slope(g: Array, out: Array, *inputs: Array, **options: Any) -> Array:
 def slope_in_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if isinstance(y, int | float):
         return g * y * x ** (y - 1) if y else no_slope(g, out)
-    return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1)  # x⁰ is flat, even at 0
+    return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1.0)  # x⁰ is flat, even at 0
 
 
 def slope_in_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
-    return g * out * np.log(x + (x == 0))  # 0ʸ is flat, though log 0 is not finite
+    base = np.where(x == 0, np.ones_like(out), x)  # 0ʸ is flat, though log 0 is not finite
+    return g * out * np.log(base)
 
 
 def share(g: Array, wins: Array, ties: Array) -> Array:
@@ -81,8 +82,13 @@ ufunc(np.arccos, lambda g, out, x: -g / np.sqrt(1 - x**2))
 ufunc(np.arctan, lambda g, out, x: g / (1 + x**2))
 ufunc(
     np.arctan2,
-    lambda g, out, y, x: g * x / (x**2 + y**2),
-    lambda g, out, y, x: -g * y / (x**2 + y**2),
+    lambda g, out, y, x: g * x / np.hypot(x, y) ** 2,
+    lambda g, out, y, x: -g * y / np.hypot(x, y) ** 2,
+)
+ufunc(
+    np.hypot,
+    lambda g, out, x, y: g * x / np.where(out == 0, np.inf, out),
+    lambda g, out, x, y: g * y / np.where(out == 0, np.inf, out),
 )
 ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
 ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
@@ -115,7 +121,7 @@ select = primitive(
 cast = primitive("astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)
 rounded = primitive("round", np.round, no_slope)
 
-implements(np.positive, np.copy)(lambda x: x * 1)
+implements(np.positive, np.copy, np.real)(lambda x: x.reshape(x.shape))
 implements(np.fabs)(lambda x: abs(x))
 implements(np.reciprocal)(lambda x: 1 / x)
 implements(np.float_power)(lambda x, y: x**y)

@@ -48,8 +48,15 @@ def take(a: Array, indices: Array, axis: int | None = None) -> Array:
     return a.ravel()[indices,] if axis is None else a[along(axes_of(a, axis)[0], indices)]
 
 
+@implements(np.insert)
+def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
+    old = np.arange(np.size(arr)).reshape(np.shape(arr))
+    new = old.size + np.arange(np.size(values)).reshape(np.shape(values))
+    return dispatch.take(np.append(arr, values), np.insert(old, value_of(obj), new, axis))
+
+
 @implements(np.sort)
-def sort(a: Array, axis: int | None = -1, kind: str | None = None) -> Array:
+def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
     return np.take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
 
 

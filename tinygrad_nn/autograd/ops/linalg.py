@@ -17,7 +17,7 @@ from tinygrad_nn.dispatch import Array
 def left_rule(g: Array, out: Array, x: Array, y: Array) -> Array:
     """g @ yᵀ, with a vector standing for a row (on the left) or a column (on the right)."""
     if y.ndim == 1:
-        return g[..., None] * y if x.ndim > 1 else g * y
+        return g[..., None] * y[None] if x.ndim > 1 else g * y
     return g @ y.mT if x.ndim > 1 or y.ndim == 2 else g[..., None, :] @ y.mT
 
 
@@ -78,7 +78,7 @@ def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
     def forward(*inputs: Array, subscripts: str) -> Array:
         return np.einsum(subscripts, *inputs, optimize=optimize)
 
-    op = Op("einsum", forward, *map(swapped, range(len(inputs))))
+    op = Op("einsum", forward, *map(swapped, range(len(inputs))), pure=True)
     return op(*inputs, subscripts=f"{','.join(terms)}->{result}")
 
 

@@ -76,7 +76,7 @@ sigmoid_cross_entropy = primitive(
 )
 softmax_cross_entropy = primitive(
     "softmax_cross_entropy",
-    lambda z, y: -np.where(y == 0, 0, y * log_softmax(z)).sum(axis=-1),
+    lambda z, y: -np.where(y == 0, 0, y * _log_softmax(z, -1)).sum(axis=-1),
     lambda g, out, z, y: g[..., None] * (softmax(z) * y.sum(axis=-1, keepdims=True) - y),
     lambda g, out, z, y: -g[..., None] * log_softmax(z),
 )

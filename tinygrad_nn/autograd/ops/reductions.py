@@ -28,7 +28,9 @@ def reduced_shape(x: Array, axis: Axis, keepdims: bool) -> Shape:
 
 def aligned(reduced: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     """Put back the axes that a reduction of `x` removed, so that the two broadcast."""
-    return reduced if keepdims or axis is None else reduced.reshape(reduced_shape(x, axis, True))
+    if keepdims or axis is None or x.ndim == 0:
+        return reduced
+    return reduced.reshape(reduced_shape(x, axis, True))
 
 
 def sum_rule(g: Array, out: Array, x: Array, **along: Any) -> Array:
@@ -78,6 +80,23 @@ def mean(
     a: Array, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Array:
     return reduce(average, prepared(a, dtype, out), axis, keepdims)
+
+
+@implements(np.average)
+def weighted_mean(
+    a: Array, axis: int | None = None, weights: Array = None, keepdims: bool = False
+) -> Array:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    if np.shape(weights) != np.shape(a):
+        if axis is None or np.shape(weights) != (np.shape(a)[axis],):
+            raise ValueError(
+                "weights must have the data's shape, or one entry for each along axis."
+            )
+        weights = np.expand_dims(weights, tuple(range(1, np.ndim(a) - axis % np.ndim(a))))
+        weights = np.broadcast_to(weights, np.shape(a))
+    weighted = np.sum(np.multiply(a, weights), axis, keepdims=keepdims)
+    return weighted / np.sum(weights, axis, keepdims=keepdims)
 
 
 @implements(np.max, np.amax)
@@ -135,9 +154,6 @@ def root(x: Array, degree: float = 2) -> Array:
     is_zero = x == 0
     safe = np.where(is_zero, 1, x)
     return np.where(is_zero, 0, np.sqrt(safe) if degree == 2 else safe ** (1 / degree))
-
-
-implements(np.hypot)(lambda x, y: root(np.square(x) + np.square(y)))
 
 
 @implements(np.linalg.norm)

@@ -27,7 +27,9 @@ stretched = primitive("broadcast_to", np.broadcast_to, lambda g, out, x, shape: 
 implements(np.broadcast_to)(lambda array, shape: stretched(array, shape=shape))
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
-implements(np.zeros_like)(lambda a, *args, **kw: np.zeros_like(value_of(a), *args, **kw))
+implements(np.zeros_like, np.empty_like)(
+    lambda a, *args, **kw: np.zeros_like(value_of(a), *args, **kw)
+)
 implements(np.ones_like)(lambda a, *args, **kw: np.ones_like(value_of(a), *args, **kw))
 implements(np.full_like)(lambda a, fill_value, dtype=None: np.ones_like(a, dtype) * fill_value)
 
@@ -96,24 +98,25 @@ def concatenate(arrays: Sequence[Array], axis: int | None = 0, out: Any = None) 
         return rule
 
     rules = map(own_part, range(len(arrays)))
-    join = Op("concatenate", lambda *parts, axis: np.concatenate(parts, axis), *rules)
+    join = Op("concatenate", lambda *parts, axis: np.concatenate(parts, axis), *rules, pure=True)
     return join(*arrays, axis=axis)
 
 
 def same_precision(arrays: Sequence[Array]) -> list[Array]:
     """Plain numbers among Tensors, which must not widen float32 when they become arrays."""
+    arrays = list(arrays)
     precision = np.result_type(*{x.precision for x in arrays if hasattr(x, "precision")})
     return [precision.type(x) if isinstance(x, float) else x for x in arrays]
 
 
 @implements(np.stack)
 def stack(arrays: Sequence[Array], axis: int = 0, out: Any = None) -> Array:
-    return concatenate([np.expand_dims(x, axis) for x in same_precision(list(arrays))], axis, out)
+    return concatenate([np.expand_dims(x, axis) for x in same_precision(arrays)], axis, out)
 
 
 @implements(np.hstack)
 def hstack(tup: Sequence[Array]) -> Array:
-    arrays = [np.atleast_1d(x) for x in same_precision(list(tup))]
+    arrays = [np.atleast_1d(x) for x in same_precision(tup)]
     return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
 
 
@@ -122,14 +125,16 @@ def append(arr: Array, values: Array, axis: int | None = None) -> Array:
     return concatenate(same_precision([arr, values]), axis)
 
 
-implements(np.vstack)(lambda tup: concatenate([np.atleast_2d(x) for x in tup], 0))
-implements(np.dstack)(lambda tup: concatenate([np.atleast_3d(x) for x in tup], 2))
-implements(np.column_stack)(
-    lambda tup: concatenate([x if np.ndim(x) > 1 else np.reshape(x, (-1, 1)) for x in tup], 1)
-)
+implements(np.vstack)(lambda tup: concatenate([np.atleast_2d(x) for x in same_precision(tup)], 0))
+implements(np.dstack)(lambda tup: concatenate([np.atleast_3d(x) for x in same_precision(tup)], 2))
 
 
-@implements(iter)
+@implements(np.column_stack)
+def column_stack(tup: Sequence[Array]) -> Array:
+    return hstack([x if np.ndim(x) > 1 else np.reshape(x, (-1, 1)) for x in same_precision(tup)])
+
+
+@implements(iter, getattr(np, "unstack", iter))  # NumPy has it from 2.1
 def unstack(x: Array, axis: int = 0) -> list[Array]:
     """[x[0], x[1], ...] along `axis`."""
     if x.ndim == 0:

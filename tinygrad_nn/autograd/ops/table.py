@@ -12,7 +12,7 @@ OPS: dict[str, Op] = {}  # every built-in primitive, by name
 
 
 def primitive(name: str, forward: Callable[..., Any], *rules: Callable[..., Any]) -> Op:
-    OPS[name] = Op(name, forward, *rules)
+    OPS[name] = Op(name, forward, *rules, pure=True)
     return OPS[name]
 
 
