@@ -16,6 +16,8 @@ from tinygrad_nn.trees.criteria import Entropy, Gini, Level, Variance
 from tinygrad_nn.trees.features import categorical, encode_rows, learn_features
 from tinygrad_nn.trees.growing import Limits, grow
 from tinygrad_nn.trees.nodes import Fitted, Node
+from tinygrad_nn.trees.picture import describe_tree
+from tinygrad_nn.viz.diagram import Diagram
 
 MAX_CLASSES = 1000  # every node keeps a count of each
 MAX_TARGET = 1e150  # its square must fit in a float64
@@ -76,6 +78,10 @@ class DecisionTree(ABC):
     def rules(self, max_depth: int | None = 20) -> str:
         """The tree as nested if and else, cut below `max_depth`."""
         return self.root.rules(max_depth)
+
+    def describe(self, max_depth: int | None = 4) -> Diagram:
+        """What `tn.draw(tree)` shows, cut below `max_depth`."""
+        return describe_tree(self.root, max_depth)
 
     def get_depth(self) -> int:
         return int(self._tree.structure.depth.max())

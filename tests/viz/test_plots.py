@@ -1,0 +1,127 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tinygrad_nn import Tensor, plots, trees
+from tinygrad_nn.viz import colors
+
+pandas = pytest.importorskip("pandas")
+figure = pytest.importorskip("matplotlib.figure")
+to_hex = pytest.importorskip("matplotlib.colors").to_hex
+
+
+@pytest.fixture
+def ax():
+    return figure.Figure().subplots()
+
+
+def lines(ax):
+    return {line.get_label(): np.array(line.get_data()).tolist() for line in ax.lines}
+
+
+def ticks(ax):
+    return [label.get_text() for label in ax.get_xticklabels()]
+
+
+def test_history_plots_training_and_validation(ax):
+    fitted = SimpleNamespace(history={"loss": [3, 2], "val_loss": [4, 5], "accuracy": [0, 1]})
+    assert plots.history(fitted, ax=ax) is ax
+    assert lines(ax) == {"training": [[1, 2], [3, 2]], "validation": [[1, 2], [4, 5]]}
+    with pytest.raises(ValueError, match="Did you mean 'accuracy'"):
+        plots.history(fitted, "acuracy")
+
+
+def test_a_learning_curve_keeps_its_sizes_and_shows_the_baseline(ax):
+    plots.curves([30, 10, 20], [3, 1, 2], [4, 6, 5], baseline=2.5, ax=ax)
+    assert lines(ax)["cross-validation"] == [[10, 20, 30], [6, 5, 4]]
+    assert lines(ax)["baseline"][1] == [2.5, 2.5]
+
+
+def test_the_lambda_ladder_is_spaced_evenly(ax):
+    ladder = [0] + [0.01 * 2**power for power in range(11)]
+    plots.curves(ladder, range(12), range(12), "λ", best=0.04, ax=ax)
+    assert ticks(ax)[:4] == ["0", "0.01", "0.02", "0.04"]
+    assert lines(ax)["best: 0.04"][0] == [3, 3]
+
+
+def test_curves_take_values_that_are_not_numbers(ax):
+    plots.curves(["$a$", (25, 15), None, np.tanh], range(4), range(4), best=(25, 15), ax=ax)
+    assert ticks(ax) == [r"\$a\$", "(25, 15)", "None", "tanh"]
+    assert lines(ax)["best: (25, 15)"][0] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        lambda z: (z > 0).astype(int),
+        lambda z: z > 0,
+        lambda z: z[:, None],
+        lambda z: 1 / (1 + np.exp(-z[:, None])),
+        lambda z: Tensor(np.column_stack([-z, z])),
+    ],
+    ids=["labels", "booleans", "logit", "probability", "columns"],
+)
+def test_decision_regions_read_every_kind_of_output(output, ax):
+    model = SimpleNamespace(predict=lambda X: output(X[:, 0] - 1))
+    plots.decision_regions(model, [[0, 0], [4, 1]], [[0], [1]], resolution=100, ax=ax)
+    left, right, _, _ = ax.images[0].get_extent()
+    shades = np.array([to_hex(pixel) for pixel in ax.images[0].get_array()[50]])
+    in_class_1 = shades == colors.tint(colors.of_class(1), 0.25)
+    assert np.array_equal(in_class_1, np.linspace(left, right, 100) > 1)
+
+
+def test_predict_classes_is_preferred(ax):
+    model = SimpleNamespace(predict=None, predict_classes=lambda X: np.ones(len(X), int))
+    plots.decision_regions(model, [[0, 0], [1, 0]], [0, 1], ax=ax)
+    assert to_hex(ax.images[0].get_array()[0, 0]) == colors.tint(colors.of_class(1), 0.25)
+
+
+def test_decision_regions_of_a_tree_fitted_on_a_frame(ax):
+    X = pandas.DataFrame({"kg": [3, 4, 20, 30], "cm": [20, 25, 50, 60]})
+    y = pandas.Series(["cat", "cat", "dog", "dog"])
+    plots.decision_regions(trees.DecisionTreeClassifier().fit(X, y), X, y, ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("kg", "cm")
+    assert [text.get_text() for text in ax.get_legend().texts] == ["cat", "dog"]
+    assert ax.collections[1].get_offsets().tolist() == [[20, 50], [30, 60]]
+
+
+def test_the_confusion_matrix_matches_scikit_learn(ax):
+    metrics = pytest.importorskip("sklearn.metrics")
+    generator = np.random.default_rng(0)
+    y, scores = generator.integers(0, 4, 200), generator.normal(size=(200, 5))
+    plots.confusion_matrix(y[:, None], scores, ax=ax)
+    assert np.array_equal(ax.images[0].get_array(), metrics.confusion_matrix(y, scores.argmax(1)))
+
+
+@pytest.mark.parametrize("side, order", [(20, "F"), (28, "C")])
+def test_images_are_upright(side, order, ax):
+    image = np.arange(side * side).reshape(side, side)
+    plots.images([image.ravel(order)] * 2, ax=ax)
+    assert np.array_equal(ax.images[0].get_array()[1:, side + 1 : -1], image)
+
+
+def test_a_layer_gives_an_image_for_each_unit(ax):
+    kernel = np.array([[1.0, 5], [-2, 6], [3, -7], [4, 8]])
+    plots.images(SimpleNamespace(kernel=Tensor(kernel)), ["a", "b"], ax=ax)
+    assert ax.images[0].get_array()[1:, 3:5].tolist() == [[5, 6], [-7, 8]]
+    assert ax.images[0].get_clim() == (-8, 8)
+    assert [text.get_text() for text in ax.texts] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda: plots.curves([1, 2], [1], [1, 2]), "2, 1 and 2 entries"),
+        (lambda: plots.decision_regions(None, np.ones((2, 3)), [0, 1]), "two features"),
+        (lambda: plots.confusion_matrix([0, 1], [0]), "2 rows"),
+        (lambda: plots.confusion_matrix(["a", "b"], [0, 1]), "both as names"),
+        (lambda: plots.confusion_matrix([0, 1], [0, np.nan]), "NaN"),
+        (lambda: plots.confusion_matrix([0.2, 3.7], [0, 1]), "not a class"),
+        (lambda: plots.images(np.ones((3, 10))), "shape="),
+        (lambda: plots.images(np.ones((5000, 4))), "a selection"),
+    ],
+)
+def test_bad_input_names_the_cause(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
