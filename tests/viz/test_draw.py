@@ -138,6 +138,14 @@ def test_a_huge_graph_is_cut_with_a_note(svg_texts):
     assert "Cut at max_nodes=30: 19,971 earlier ops are not drawn." in svg_texts(picture)
 
 
+def test_a_weight_reused_in_a_long_loop_gets_the_quick_layout(svg_texts):
+    y = w = Tensor(1.0, name="w")
+    for _ in range(150):
+        y = y * w
+    assert tn.draw(y).diagram.is_tangled and not tn.draw(layered(20), fold=False).diagram.is_tangled
+    assert "loss = t149 * w" in svg_texts(tn.draw(y))
+
+
 @pytest.mark.parametrize("value", [np.zeros((0, 3)), np.ones((2, 1, 2)), [np.nan, np.inf], 1e308])
 def test_odd_values_are_drawn(value, svg_texts):
     x = Tensor(value, name="x")

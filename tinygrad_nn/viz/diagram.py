@@ -60,6 +60,7 @@ class Diagram:
     arrows: list[Arrow] = field(default_factory=list)
     direction: str = "down"  # or "right"
     keep_order: bool = False  # whether a box's arrows must leave it in the order given
+    is_tangled: bool = False  # whether a careful layout would take too long
     legend: list[tuple[str, str]] = field(default_factory=list)
     caption: str = ""
     text: str = ""  # for terminals, where a list of the boxes would not do

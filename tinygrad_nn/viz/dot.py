@@ -32,6 +32,8 @@ def to_dot(diagram: Diagram) -> str:
     graph.attr(nodesep="0.25", ranksep="0.35", outputorder="edgesfirst")
     if diagram.keep_order:
         graph.attr(ordering="out")
+    if diagram.is_tangled:
+        graph.attr(nslimit="0", splines="line")
     if any(box.position for box in diagram.boxes):
         graph.attr(layout="neato")  # the layout that leaves boxes where they are put
         graph.edge_attr["arrowhead"] = "none"

@@ -16,7 +16,7 @@ from tinygrad_nn.viz.picture import format_of, write
 from tinygrad_nn.viz.steps import Step, equation, record_steps
 from tinygrad_nn.viz.vertices import Vertex, read_graph
 
-MAX_TENSORS = 1000
+MAX_TENSORS = 500
 
 
 class Explanation:

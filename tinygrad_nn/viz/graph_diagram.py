@@ -17,6 +17,7 @@ from tinygrad_nn.viz.vertices import Vertex, read_graph
 
 FOLD_ABOVE = 40  # tensors
 MAX_SIDEWAYS = 5  # a longer chain of ops is drawn downwards, as pages scroll that way
+MAX_SPAN = 2500  # levels crossed by all the arrows; a weight reused in a loop crosses many
 FILLS = {
     "parameter": colors.PARAMETER,
     "input": colors.INPUT,
@@ -50,7 +51,7 @@ def describe_graph(
 
     vertices = read_graph(root, operations, names, max_nodes, box_of)
     diagram = describe_vertices(vertices, lambda vertex: vertex.source.grad, box_of)
-    diagram.direction = direction or ("right" if _depth(diagram) <= MAX_SIDEWAYS else "down")
+    diagram.direction = direction or ("right" if max(_levels(diagram)) <= MAX_SIDEWAYS else "down")
     if left_out := len(operations) - sum(bool(vertex.inputs) for vertex in vertices):
         diagram.caption = f"Cut at max_nodes={max_nodes}: {left_out:,} earlier ops are not drawn."
     return diagram
@@ -78,6 +79,8 @@ def describe_vertices(
         links = [(tail, head) for tail, head in dict.fromkeys(links) if tail != head]
     diagram.arrows = [Arrow(tail, head) for tail, head in links]
     diagram.legend = shading.legend()
+    levels = _levels(diagram)
+    diagram.is_tangled = sum(levels[tail] - levels[head] for tail, head in links) > MAX_SPAN
     return diagram
 
 
@@ -154,8 +157,9 @@ def _folded_scopes(operations: list[Tensor], fold: Any) -> dict[Scope, Scope]:
     }
 
 
-def _depth(diagram: Diagram) -> int:
-    depths = [0] * len(diagram.boxes)
-    for arrow in diagram.arrows:
-        depths[arrow.head] = max(depths[arrow.head], depths[arrow.tail] + 1)
-    return max(depths)
+def _levels(diagram: Diagram) -> list[int]:
+    """The length of the longest path from each box to the result."""
+    levels = [0] * len(diagram.boxes)
+    for arrow in reversed(diagram.arrows):
+        levels[arrow.tail] = max(levels[arrow.tail], levels[arrow.head] + 1)
+    return levels
