@@ -157,6 +157,8 @@ def test_arguments_of_every_form():
 
     report = tn.gradcheck(f, {"w": (X, Tensor(1.0, name="gain")), "b": 2.0}, [0, 0, 3], "fast")
     assert [row.name for row in report.rows] == ["p['w'][0]", "gain", "p['b']"]
+    assert "integers: labels" in str(report)
+    assert tn.gradcheck(tn.grad(lambda x: np.sin(x).prod()), X)
     assert tn.gradcheck(lambda x: x @ x, [[1, 2], [3, 4]]).rows[0].shape == (2, 2)
     assert tn.gradcheck(lambda x: x * x, np.arange(6.0).reshape(2, 3).T)
 

@@ -53,12 +53,15 @@ def gradcheck(
         problem = (
             EngineProblem(f, args) if grad is None else HandWrittenProblem(f, args, grad, order)
         )
-        names = problem.names() if names is None else names
-        if len(names) != len(problem.arrays):
-            raise ValueError(f"Got {len(names)} names for the arrays {problem.names()}.")
+        own_names = problem.names(problem.places)
+        names = own_names if names is None else names
+        if len(names) != len(own_names):
+            raise ValueError(f"Got {len(names)} names for the arrays {own_names}.")
         report = _check(problem, names, eps, every_entry)
         if report.kinks and report.ok:
             report = _check_beside_kinks(report, problem, names, eps)
+    if fixed := problem.names(problem.integers):
+        report.notes.append(f"Held fixed, since they are integers: {', '.join(fixed)}.")
     if raise_exception and not report.ok:
         raise GradientCheckError(report)
     return report
@@ -78,7 +81,7 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
     claims = problem.claim(weights)
     dtypes = {np.dtype(float), output.dtype, *(node.dtype for node in problem.nodes)}
     precision = min(dtype for dtype in dtypes if dtype.kind == "f")
-    size = float(np.vdot(abs(output), weights))
+    size = max(float(np.vdot(abs(output), weights)), problem.inner_size)
 
     evaluate = problem.quick_output()
 

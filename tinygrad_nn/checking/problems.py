@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn import random
+from tinygrad_nn.autograd.infinities import backpropagate
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.transforms import RecordedCall, in_order_of
 from tinygrad_nn.autograd.values import as_numbers
-from tinygrad_nn.autograd.walk import graph
 from tinygrad_nn.support.nested import leaves, with_leaves
 
 
@@ -27,9 +27,11 @@ class Problem(ABC):
         kinds = [_kind(x) for x in self.given]
         wanted = "f" if "f" in kinds else "iu"  # beside floats, integers are labels or sizes
         self.check_only([i for i, kind in enumerate(kinds) if kind in wanted])
+        self.integers = [i for i, kind in enumerate(kinds) if kind in "iu" and kind not in wanted]
         self.bits = random.generator().bit_generator
         self.draws = self.bits.state
         self.nodes: list[Tensor] = []  # the graph behind the claim, if there is one
+        self.inner_size = 0.0  # rounding one of its nodes moves `f` like rounding a term this big
 
     @abstractmethod
     def output(self) -> np.ndarray:
@@ -50,7 +52,7 @@ class Problem(ABC):
                 "There are no numbers to check. Call gradcheck(f, x), with f's input x."
             )
 
-    def names(self) -> list[str]:
+    def names(self, places: list[int]) -> list[str]:
         """What to call each array: a dict's key, or else the name of `f`'s parameter."""
         try:
             parameters = list(inspect.signature(self.f).parameters.values())
@@ -63,7 +65,7 @@ class Problem(ABC):
         ]
         if len(self.args) == 1 and isinstance(self.args[0], dict):
             paths = [path for key, x in self.args[0].items() for path in _paths(x, str(key))]
-        return [paths[i] for i in self.places]
+        return [paths[i] for i in places]
 
     def filled(self, values: Any) -> tuple[Any, ...]:
         """The arguments, with `values` in place of the arrays."""
@@ -90,13 +92,16 @@ class EngineProblem(Problem):
         """Most functions also run on plain arrays, which spares every op the Tensor's cost."""
         views = self.filled([np.broadcast_to(x, x.shape) for x in self.arrays])  # read-only
         with suppress(Exception):  # it uses a method that only Tensors have, say
-            if np.array_equal(self._run(views), self.output()):
+            if np.allclose(self._run(views), self.output(), rtol=1e-12, atol=0):
                 return lambda: value_of(self._run(views))
         return self.output
 
     def claim(self, weights: np.ndarray) -> list[np.ndarray]:
         call = RecordedCall(lambda xs: self._run(self.filled(xs)), 0, (self.arrays,), {})
-        self.nodes = graph(call.output, call.since)
+        gradients = backpropagate(call.output, weights, since=call.since)[::-1]
+        self.nodes = [node for node, _ in gradients]
+        shifts = [np.nan_to_num(abs(g * node.value), posinf=0).sum() for node, g in gradients]
+        self.inner_size = float(max(shifts))
         used = {id(x) for node in self.nodes for x in node.inputs} | {id(call.output)}
         for place, stand_in in zip(self.places, call.arguments, strict=True):
             if id(self.given[place]) in used and id(stand_in) not in used:
@@ -104,7 +109,8 @@ class EngineProblem(Problem):
                     "f uses the Tensor that you passed, not its own argument, so nudging the "
                     "argument would check nothing. Compute from f's parameters."
                 )
-        return call.pull_back(call.output, weights)
+        found = {id(node): g for node, g in gradients}
+        return [found.get(id(x), np.zeros(x.shape)) for x in call.arguments]
 
     def _run(self, args: tuple[Any, ...]) -> Any:
         result = self.call(self.f, args)

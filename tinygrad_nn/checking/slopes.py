@@ -34,7 +34,7 @@ def measure(f: Callable[[float], float], size: float, rounding: float, shortest:
     noise = rounding * (np.where(flat, max(size, 1), size) + moved) / steps
     drift = abs(np.diff(central, prepend=central[0]))
     # What a short step shows of rounding inside `f` also spoils every longer step.
-    wobble = np.maximum.accumulate((3 * drift + abs(gap) / 2) * steps) / steps
+    wobble = np.maximum.accumulate((3 * drift + abs(gap)) * steps) / steps
     error = noise + wobble
     error[:2] = np.inf  # too few shorter steps vouch for these
     error[np.isnan(error) | (flat & (steps < STEP))] = np.inf
@@ -46,7 +46,7 @@ def measure(f: Callable[[float], float], size: float, rounding: float, shortest:
     # On a curve the gap shrinks with the step. At a kink it stays, however short the step.
     for i in range(2, count - 1):
         stays = np.all(abs(gap[i : i + 3] - gap[i]) < abs(gap[i]) / 10)
-        if stays and 10 * noise[i] < abs(gap[i]) < 4 * error[: i + 2].min():
+        if stays and 10 * noise[i] < abs(gap[i]) < 2 * error[: i + 2].min():
             return Slope(central[i + 1], error[i + 1], is_kink=True)
 
     relative = np.nan_to_num(error / abs(central), nan=np.inf)

@@ -28,7 +28,7 @@ def right_rule(g: Array, out: Array, x: Array, y: Array) -> Array:
     return x.mT @ g if y.ndim > 1 or x.ndim == 2 else g[..., None, :] @ x
 
 
-implements(np.matmul)(primitive("matmul", np.matmul, left_rule, right_rule))
+matmul = implements(np.matmul)(primitive("matmul", np.matmul, left_rule, right_rule))
 implements(np.outer)(lambda a, b: np.reshape(a, (np.size(a), 1)) * np.reshape(b, (1, np.size(b))))
 implements(np.vdot)(lambda a, b: np.ravel(a) @ np.ravel(b))
 implements(np.inner)(lambda a, b: np.tensordot(a, b, (-1, -1) if np.ndim(a) * np.ndim(b) else 0))
@@ -38,7 +38,7 @@ implements(np.inner)(lambda a, b: np.tensordot(a, b, (-1, -1) if np.ndim(a) * np
 def dot(a: Array, b: Array) -> Array:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
         return np.multiply(a, b)
-    return np.matmul(a, b) if np.ndim(b) <= 2 else np.tensordot(a, b, (-1, -2))
+    return matmul(a, b) if np.ndim(b) <= 2 else np.tensordot(a, b, (-1, -2))
 
 
 @implements(np.tensordot)
