@@ -8,4 +8,4 @@ import tinygrad_nn as tn
 def seeded(doctest_namespace):
     """Every test starts from one seed, and docstring examples need no imports."""
     tn.random.set_seed(0)
-    doctest_namespace.update(np=np, tn=tn, nn=getattr(tn, "nn", None), Tensor=tn.Tensor)
+    doctest_namespace.update(np=np, tn=tn, nn=tn.nn, Tensor=tn.Tensor)

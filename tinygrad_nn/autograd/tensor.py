@@ -38,6 +38,8 @@ class Tensor(ActsLikeArray):
     scope: tuple[str, ...] = ()
 
     name: str | None = None
+    activation: str | None = None  # "sigmoid", say; a loss can then use its input, the `logits`
+    logits: Any = None
     requires_grad = False
     grad_is_fresh = False  # whether `grad` was computed since the value last changed
     _grad: Array = None

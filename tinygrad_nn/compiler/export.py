@@ -1,6 +1,7 @@
 """`tn.trace`: a function frozen into plain NumPy source."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -65,7 +66,7 @@ def trace(f: Callable[..., Any], *args: Any) -> Program:
         return dw
     <BLANKLINE>
     """
-    examples, namer = map_leaves(_as_array, args), Namer()
+    examples, namer = map_leaves(_as_array, args), Namer(inspect.currentframe())
     recorder = Recorder(on_call=namer.note_frames)
     tracers = map_leaves(recorder.input, examples)
     floats = [x.dtype for x in leaves(examples) if x.dtype.kind == "f"]

@@ -1,14 +1,20 @@
 """Find the names that the user gave to a program's values, so that the printout can use them."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import FrameType
 from typing import Any
+
+import numpy as np
 
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.walk import Edge
 from tinygrad_nn.compiler.program import Node
 from tinygrad_nn.compiler.tracer import Tracer
+
+LIBRARIES = (f"{Path(__file__).parents[1]}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
 
 
 def parameter_names(f: Callable[..., Any], count: int) -> list[str]:
@@ -21,7 +27,8 @@ def parameter_names(f: Callable[..., Any], count: int) -> list[str]:
 class Namer:
     """Watches a function being traced, for its local variables and its gradients."""
 
-    def __init__(self) -> None:
+    def __init__(self, caller: FrameType | None) -> None:
+        self._caller = caller
         self._frames: dict[FrameType, None] = {}
         self._gradients: dict[Node, Node] = {}  # a value -> its gradient
         self._labels: dict[Node, str] = {}
@@ -29,8 +36,8 @@ class Namer:
     def note_frames(self) -> None:
         """Keep the user's running functions, whose variables can be read once they have ended."""
         frame = inspect.currentframe()
-        while frame and frame.f_globals.get("__name__") != "tinygrad_nn.compiler.export":
-            if not frame.f_globals.get("__name__", "").startswith(("tinygrad_nn.", "numpy")):
+        while frame and frame is not self._caller:
+            if not frame.f_code.co_filename.startswith(LIBRARIES):
                 self._frames[frame] = None
             frame = frame.f_back
 

@@ -93,13 +93,11 @@ class Printer:
         function = node.function
         args, options = self._written(node.args), self._written(node.options)
         if function is dispatch.take:
-            return notation.call("getitem", args, options)
+            return notation.call("getitem", args)
         if function is dispatch.scatter_add:
-            values, index, shape = [*args, *options.values()]
+            values, index, shape = args
             index = Formula(f"np.s_[{notation.subscript(index)}]")
             return notation.call("scatter_add", [values, index, shape], prefix="")
-        if function is np.reshape and options:
-            return Formula(f"np.reshape{literal(args).text[:-1]}, order='F')")
         prefix = "np." if isinstance(function, np.ufunc) else f"np{function.__module__[5:]}."
         return notation.call(function.__name__, args, options, prefix)
 

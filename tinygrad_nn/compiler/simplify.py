@@ -66,14 +66,10 @@ def _as_number(x: Any, operands: list[Any]) -> Any:
 
 def _simpler_view(node: Node, call: Call) -> Node | None:
     function, x = node.function, node.args[0]
-    if node.options.get("order", "C") != "C":
-        return None
     if _is(x, np.broadcast_to) and not x.args[0].shape:  # one number everywhere
         return call(np.broadcast_to, x.args[0], node.shape)
     if function is np.transpose:
-        axes = [*node.args[1:], *node.options.values(), None][0]
-        order = range(len(x.shape))[::-1] if axes is None else axes
-        plain = tuple(axis % len(x.shape) for axis in order)
+        plain = tuple(axis % len(x.shape) for axis in node.args[1])
         if plain == tuple(range(len(x.shape))):
             return x
         if x.function is np.transpose:
@@ -82,10 +78,9 @@ def _simpler_view(node: Node, call: Call) -> Node | None:
         plain = node.shape
         if plain == x.shape:
             return x
-        if x.function is function and not x.options:
+        if x.function is function:
             return call(function, x.args[0], plain)
-    is_plain = node.args[1:] == (plain,) and not node.options
-    return None if is_plain else call(function, x, plain)
+    return None if node.args[1] == plain else call(function, x, plain)
 
 
 def _only_adds_axes(index: Any) -> bool:

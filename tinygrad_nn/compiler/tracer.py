@@ -30,16 +30,30 @@ def _filled(like: "Tracer", number: float, dtype: Any = None) -> "Tracer":
     return recorder.record(np.broadcast_to, (scalar, like.shape), {})
 
 
+def _reshaped(a: "Tracer", shape: Any, order: str = "C") -> "Tracer":
+    if order == "F":
+        return a.T.reshape(np.atleast_1d(shape).tolist()[::-1]).T
+    return a.recorder.record(np.reshape, (a, shape), {})
+
+
 # Other spellings, so that the passes meet one form of each idea.
 RESPELLED: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
     np.ravel: lambda a: a.reshape(a.size),
+    np.reshape: _reshaped,
     np.zeros_like: lambda a, dtype=None: _filled(a, 0, dtype),
     np.ones_like: lambda a, dtype=None: _filled(a, 1, dtype),
     **{function: as_reshape(function) for function in (np.squeeze, np.expand_dims)},
     **{mover: as_transpose(mover) for mover in (np.swapaxes, np.moveaxis, np.matrix_transpose)},
+}
+SIGNATURES: dict[Any, Callable[..., tuple[Any, ...]]] = {
+    np.transpose: lambda a, axes=None: (a, tuple(range(a.ndim))[::-1] if axes is None else axes),
+    np.broadcast_to: lambda array, shape: (array, shape),
+    np.concatenate: lambda arrays, axis=0: (tuple(arrays), axis),
+    dispatch.take: lambda array, index: (array, index),
+    dispatch.scatter_add: lambda values, index, shape: (values, index, shape),
 }
 
 
@@ -61,8 +75,11 @@ class Tracer(DuckArray):
             return NotImplemented
         if function in RESPELLED:
             return RESPELLED[function](*args, **options)
-        indexes = function in (dispatch.take, dispatch.scatter_add)
-        index = leaves([args[1:], options]) if indexes else []
+        if function in SIGNATURES:
+            args, options = SIGNATURES[function](*args, **options), {}
+        if options.get("keepdims") is False:
+            del options["keepdims"]
+        index = leaves(args[1]) if function in (dispatch.take, dispatch.scatter_add) else []
         if any(isinstance(part, Tracer) and part.dtype == bool for part in index):
             raise TraceError("The shape of x[mask] depends on values. Use np.where(mask, x, 0).")
         if function not in TRACEABLE or options.get("out") is not None:

@@ -87,6 +87,12 @@ def _floats(x: Any) -> Array:
     return x if is_ready else as_floats(x)
 
 
+def _with_logits(out: Array, activation: str, x: Any) -> Array:
+    if isinstance(out, Tensor):
+        out.activation, out.logits = activation, x
+    return out
+
+
 def relu(x: Array) -> Array:
     """max(0, x).
 
@@ -122,7 +128,7 @@ def sigmoid(x: Array) -> Array:
     >>> sigmoid([-1000.0, 0.0, 1000.0])
     array([0. , 0.5, 1. ])
     """
-    return _sigmoid_op(_floats(x))
+    return _with_logits(_sigmoid_op(_floats(x)), "sigmoid", x)
 
 
 def softplus(x: Array) -> Array:
@@ -161,7 +167,8 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
     >>> softmax([1000.0, 1000.0])
     array([0.5, 0.5])
     """
-    return _softmax_op(_floats(x), axis=axis)
+    out = _softmax_op(_floats(x), axis=axis)
+    return _with_logits(out, "softmax", x) if axis in (-1, out.ndim - 1) else out
 
 
 def log_softmax(x: Array, axis: Axis = -1) -> Array:

@@ -1,0 +1,86 @@
+"""Group instructions into kernels: loops that do several things to each entry in one pass."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tinygrad_nn.compiler.lowering import Instruction
+from tinygrad_nn.compiler.views import Buffer, View
+from tinygrad_nn.dispatch import Shape
+
+MAX_VIEWS = 13  # a native kernel takes this many pointers, as BLAS's matrix product does
+
+
+@dataclass(eq=False)
+class Kernel:
+    instructions: list[Instruction] = field(default_factory=list)
+    private: set[Buffer] = field(default_factory=set)  # seen nowhere else, so never stored whole
+
+    @property
+    def kind(self) -> str:
+        return self.instructions[0].kind
+
+    def views(self) -> list[View]:
+        used = (view for step in self.instructions for view in (*step.reads(), step.out))
+        return list(dict.fromkeys(used))
+
+    def stored_views(self) -> list[View]:
+        return [view for view in self.views() if view.buffer not in self.private]
+
+
+def fuse(instructions: list[Instruction], kinds: tuple[str, ...]) -> list[Kernel]:
+    """Put each instruction of these `kinds` in the latest kernel of its shape, if that is safe."""
+    kernels: list[Kernel] = []
+    latest: dict[Shape, int] = {}
+    # For each buffer, the views of it used so far, each with the first kernel that may follow.
+    read: dict[Buffer, list[tuple[View, int, bool]]] = defaultdict(list)
+    written: dict[Buffer, list[tuple[View, int, bool]]] = defaultdict(list)
+
+    for step in instructions:
+        out, is_map = step.out, step.kind == "map"
+        hazards = [(view, True, use) for view in step.reads() for use in written[view.buffer]]
+        hazards += [(out, is_map, use) for use in read[out.buffer] + written[out.buffer]]
+        # Two uses can share a loop only if each round of it concerns the same entry in both.
+        earliest = max(
+            (
+                number + (not (view == other and entrywise and other_entrywise))
+                for view, entrywise, (other, number, other_entrywise) in hazards
+                if view.may_overlap(other)
+            ),
+            default=0,
+        )
+        number = latest.get(out.shape, -1) if step.kind in kinds else -1
+        if number < earliest:
+            number = len(kernels)
+            kernels.append(Kernel())
+        if step.kind in kinds:
+            latest[out.shape] = number
+        kernels[number].instructions.append(step)
+        for view in step.reads():
+            read[view.buffer].append((view, number, True))
+        written[out.buffer].append((out, number, is_map))
+
+    _mark_private(kernels)
+    while any(len(kernel.stored_views()) > MAX_VIEWS for kernel in kernels):
+        kernels = [half for kernel in kernels for half in _halved_if_too_wide(kernel)]
+        _mark_private(kernels)
+    return kernels
+
+
+def _mark_private(kernels: list[Kernel]) -> None:
+    users: dict[Buffer, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        kernel.private = set()
+        for view in kernel.views():
+            users[view.buffer].append(kernel)
+    for buffer, found in users.items():
+        if buffer.is_temporary and len(found) == 1:
+            writers = [step for step in found[0].instructions if step.out.buffer is buffer]
+            if [step.kind for step in writers] == ["map"]:
+                found[0].private.add(buffer)
+
+
+def _halved_if_too_wide(kernel: Kernel) -> list[Kernel]:
+    if len(kernel.stored_views()) <= MAX_VIEWS:
+        return [kernel]
+    middle = len(kernel.instructions) // 2
+    return [Kernel(kernel.instructions[:middle]), Kernel(kernel.instructions[middle:])]

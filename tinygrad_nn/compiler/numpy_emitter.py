@@ -1,0 +1,138 @@
+"""Run a plan as a flat list of NumPy calls, each writing into memory that was set aside for it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.compiler.fusion import Kernel, fuse
+from tinygrad_nn.compiler.lowering import Instruction
+from tinygrad_nn.compiler.memory import aligned, workspace
+from tinygrad_nn.compiler.plan import Plan
+from tinygrad_nn.compiler.views import Buffer, View, collapsed
+
+BLOCK = 2**15  # a chain of calls runs on this many entries at a time, which stay in the cache
+
+Call = Callable[[], Any]
+Memory = dict[Buffer, np.ndarray]
+
+
+class NumPyCode:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.kernels = plan, fuse(plan.instructions, ("map",))
+        self.offsets, self.workspace_bytes = workspace(self.kernels)
+
+    def bind(self, fixed: Memory, streams: Memory) -> Callable[[int], None]:
+        """A function that runs some steps. Step i uses row i of each of the `streams`."""
+        space = aligned(self.workspace_bytes, np.uint8)
+        memory = fixed | {buffer: aligned(buffer.size, buffer.dtype) for buffer in streams}
+        for buffer, start in self.offsets.items():
+            end = start + buffer.size * buffer.dtype.itemsize
+            memory[buffer] = space[start:end].view(buffer.dtype)
+        scratch: dict[Any, list[np.ndarray]] = defaultdict(list)
+        calls = [call for kernel in self.kernels for call in _calls(kernel, memory, scratch)]
+
+        last = self.plan.output.buffer
+        feeds = [(memory[b], rows) for b, rows in streams.items() if b is not last and b.size]
+        output, outputs = memory[last], streams[last]
+
+        @np.errstate(all="ignore")  # whoever reads the output checks it
+        def run(steps: int) -> None:
+            for step in range(steps):
+                for array, rows in feeds:
+                    array[:] = rows[step]
+                for call in calls:
+                    call()
+                outputs[step] = output
+
+        return run
+
+
+def _calls(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]]) -> Iterator[Call]:
+    step = kernel.instructions[0]
+    if step.kind == "map":
+        yield from _chain(kernel, memory, scratch)
+    elif step.kind == "reduce":
+        yield _reduction(step, memory)
+    else:
+        arrays = [view.array(memory[view.buffer]) for view in (*step.inputs, step.out)]
+        yield SPECIAL[step.kind](*arrays)
+
+
+def _chain(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]]) -> Iterator[Call]:
+    """The calls of a map kernel, block by block. Private values borrow a block of `scratch`."""
+    flat = collapsed(kernel.views())
+    whole = flat[kernel.instructions[0].out]
+    length = whole.shape[0] if whole.shape else 1
+    rows = max(1, BLOCK * length // whole.size) if len(kernel.instructions) > 1 else length
+    last_read = {view: step for step in kernel.instructions for view in step.reads()}
+    stored = {view: flat[view].array(memory[view.buffer]) for view in kernel.stored_views()}
+    for start in range(0, length, rows):
+        arrays = {v: x[start : start + rows] if x.ndim else x for v, x in stored.items()}
+        shape = next(iter(arrays.values())).shape
+        for step in kernel.instructions:
+            inputs = [arrays[x] if isinstance(x, View) else np.array(x) for x in step.inputs]
+            for view in set(step.reads()):
+                if view.buffer in kernel.private and last_read[view] is step:
+                    scratch[shape, view.dtype].append(arrays[view])
+            if step.out.buffer in kernel.private:
+                spare, dtype = scratch[shape, step.out.dtype], step.out.dtype
+                size = int(np.prod(shape))
+                arrays[step.out] = spare.pop() if spare else aligned(size, dtype).reshape(shape)
+            yield _entrywise(step.function, list(map(_unstretched, inputs)), arrays[step.out])
+
+
+def _unstretched(x: np.ndarray) -> np.ndarray:
+    """One number broadcast everywhere is quicker as a 0-d array."""
+    return x[(0,) * x.ndim + (...,)] if x.size > 1 and not any(x.strides) else x
+
+
+def _entrywise(function: Any, inputs: list[np.ndarray], out: np.ndarray) -> Call:
+    if function is np.astype:
+        return partial(out.__setitem__, ..., inputs[0])
+    if function is np.where:
+        return _where(*inputs, out)
+    if function in (np.maximum, np.minimum):  # these two take `out` by keyword only
+        return partial(function, *inputs, out=out)
+    return partial(function, *inputs, out)
+
+
+def _where(*arrays: np.ndarray) -> Call:
+    mask, x, y, out = arrays
+    if y.ndim == 0 and not any(y.tobytes()) and out.dtype.kind == "f":
+        bits = f"i{out.itemsize}"  # as integers, since 0 × ∞ must be 0 here
+        return partial(np.multiply, x.view(bits), mask, out.view(bits))
+    return lambda: out.__setitem__(..., np.where(mask, x, y))
+
+
+def _reduction(step: Instruction, memory: Memory) -> Call:
+    x_view, out_view = map(collapsed([step.inputs[0], step.out]).get, (step.inputs[0], step.out))
+    assert x_view and out_view
+    axes = tuple(axis for axis, stride in enumerate(out_view.strides) if stride == 0)
+    x = x_view.array(memory[x_view.buffer])
+    kept = tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))
+    out = out_view.array(memory[out_view.buffer])[(*kept, ...)]
+    if step.function is np.add and x.ndim == 2 and x.flags.c_contiguous and x.dtype.kind == "f":
+        ones = np.ones(x.shape[axes[0]], x.dtype)  # BLAS sums rows or columns much more quickly
+        return partial(ones.dot, x, out) if axes == (0,) else partial(x.dot, ones, out)
+    return partial(step.function.reduce, x, axes, None, out)
+
+
+def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
+    is_small = out.ndim == 2 and out.size < BLOCK  # dot starts sooner, but clears `out` first
+    return partial(a.dot, b, out) if is_small else partial(np.matmul, a, b, out)
+
+
+def _scatter(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> Call:
+    width, columns = out.shape[1], np.arange(out.shape[1])
+    return lambda: np.add.at(out.ravel(), (rows[:, None] * width + columns).ravel(), values.ravel())
+
+
+SPECIAL: dict[str, Callable[..., Call]] = {
+    "matmul": _matmul,
+    "argmax": lambda x, out: partial(x.argmax, 1, out),
+    "gather": lambda table, rows, out: partial(table.take, rows, 0, out),
+    "scatter": _scatter,
+}

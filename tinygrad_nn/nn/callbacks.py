@@ -1,0 +1,184 @@
+"""Callbacks: code that `fit` runs between steps. Whatever one changes holds from the next step."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tinygrad_nn.nn.component import spellchecked, whole_number
+from tinygrad_nn.support.text import suggest
+
+if TYPE_CHECKING:
+    from tinygrad_nn.nn.model import Model
+
+Logs = dict[str, float]
+
+
+class History:
+    """What `fit` returns. `history` has each figure by epoch; `engine` is the engine that ran."""
+
+    def __init__(self) -> None:
+        self.history: dict[str, list[float]] = {"loss": []}
+        self.epoch: list[int] = []
+        self.engine = ""
+        self.diverged = False  # whether training stopped at a loss that was not finite
+
+    def add(self, epoch: int, logs: Logs) -> None:
+        self.epoch.append(epoch)
+        for name, value in logs.items():
+            self.history.setdefault(name, []).append(value)
+
+    def __repr__(self) -> str:
+        return f"<History of {len(self.epoch)} epochs: {', '.join(self.history)}>"
+
+
+class Callback:
+    """Subclass this and write any of its methods. Set `self.model.stop_training` to end the run.
+
+    >>> class HalveTheRate(Callback):
+    ...     def on_epoch_end(self, epoch, logs=None):
+    ...         self.model.optimizer.learning_rate *= 0.5
+    """
+
+    model: Model
+
+    def on_train_begin(self, logs: Logs) -> None: ...
+
+    def on_epoch_begin(self, epoch: int, logs: Logs) -> None: ...
+
+    def on_train_batch_begin(self, batch: int, logs: Logs) -> None: ...
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None: ...
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None: ...
+
+    def on_train_end(self, logs: Logs) -> None: ...
+
+
+EVENTS = [name for name in vars(Callback) if name.startswith("on_")]
+OLDER_NAMES = {"on_batch_begin": "on_train_batch_begin", "on_batch_end": "on_train_batch_end"}
+
+
+def listeners(callbacks: list[Callback]) -> dict[str, list[Callable[..., None]]]:
+    """For each event, the methods that were written for it. An unheard event costs nothing."""
+    found: dict[str, list[Callable[..., None]]] = {event: [] for event in EVENTS}
+    for callback in callbacks:
+        if not isinstance(callback, Callback):
+            raise TypeError(f"A callback is an instance of nn.Callback, not {callback!r}.")
+        for name in dir(callback):
+            if name.startswith("on_") and callable(method := getattr(callback, name)):
+                if (event := OLDER_NAMES.get(name, name)) not in found:
+                    raise TypeError(f"fit never calls {name}. {suggest(name, EVENTS)}")
+                if getattr(method, "__func__", method) is not vars(Callback)[event]:
+                    found[event].append(method)
+    return found
+
+
+class LearningRateScheduler(Callback):
+    """Sets the learning rate to `schedule(epoch, rate)` or `schedule(epoch)` before each epoch."""
+
+    def __init__(self, schedule: Callable[..., float]) -> None:
+        self.schedule = schedule
+
+    def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
+        optimizer, wanted = self.model.optimizer, len(inspect.signature(self.schedule).parameters)
+        optimizer.learning_rate = self.schedule(*(epoch, optimizer.learning_rate.item())[:wanted])
+
+
+class Watcher(Callback):
+    """A callback that follows one figure. Losses should fall; accuracy and the like, rise."""
+
+    def __init__(self, monitor: str, mode: str, min_delta: float = 0.0) -> None:
+        if mode not in ("auto", "min", "max"):
+            raise ValueError(f"Unknown mode {mode!r}. {suggest(mode, ('auto', 'min', 'max'))}")
+        self.monitor, self.mode, self.min_delta = monitor, mode, abs(min_delta)
+        self.best: float | None = None
+
+    def has_improved(self, logs: Logs) -> bool:
+        if self.monitor not in logs:
+            advice = "Give fit some validation_data." if "val_loss" not in logs else ""
+            raise ValueError(
+                f"There is no {self.monitor!r} among {list(logs)} to monitor. {advice}"
+            )
+        value, sign = logs[self.monitor], 1 if self._should_rise() else -1
+        gain = math.inf if self.best is None else sign * (value - self.best)
+        if improved := math.isfinite(value) and gain > self.min_delta:
+            self.best = value
+        return improved
+
+    def _should_rise(self) -> bool:
+        name = self.monitor.removeprefix("val_")
+        rises = {"loss": False} | {m.name: m.higher_is_better for m in self.model.metrics}
+        if self.mode == "auto" and rises.get(name) is None:
+            raise ValueError(f"Is a higher {name} better? Say so with mode='max' or mode='min'.")
+        return bool(rises[name]) if self.mode == "auto" else self.mode == "max"
+
+
+class EarlyStopping(Watcher):
+    """Ends training once `monitor` has not improved by `min_delta` for `patience` epochs.
+
+    >>> stop = EarlyStopping("val_loss", patience=5, restore_best_weights=True)
+    """
+
+    @spellchecked
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        min_delta: float = 0.0,
+        patience: int = 0,
+        verbose: int = 0,
+        mode: str = "auto",
+        restore_best_weights: bool = False,
+    ) -> None:
+        super().__init__(monitor, mode, min_delta)
+        self.patience, self.verbose = whole_number("patience", patience, least=0), verbose
+        self.restore_best_weights = restore_best_weights
+
+    def on_train_begin(self, logs: Logs) -> None:
+        self.best, self.best_epoch, self.stopped_epoch, self._waited = None, 0, 0, 0
+        self.best_weights: list[Any] | None = None
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self._waited += 1
+        if self.has_improved(logs):
+            self.best_epoch, self._waited = epoch, 0
+            self.best_weights = self.model.get_weights() if self.restore_best_weights else None
+        elif self._waited >= self.patience:
+            self.stopped_epoch, self.model.stop_training = epoch, True
+            if self.verbose:
+                print(f"Epoch {epoch + 1}: stopping. The best was epoch {self.best_epoch + 1}.")
+
+    def on_train_end(self, logs: Logs) -> None:
+        if self.best_weights is not None:
+            self.model.set_weights(self.best_weights)
+
+
+class ModelCheckpoint(Watcher):
+    """Saves the model after each epoch, or each best one. `filepath` may hold {epoch} or {loss}.
+
+    >>> keep = ModelCheckpoint("best.safetensors", monitor="val_loss", save_best_only=True)
+    """
+
+    @spellchecked
+    def __init__(
+        self,
+        filepath: str | os.PathLike[str],
+        monitor: str = "val_loss",
+        verbose: int = 0,
+        save_best_only: bool = False,
+        mode: str = "auto",
+    ) -> None:
+        super().__init__(monitor, mode)
+        self.filepath, self.verbose = os.fspath(filepath), verbose
+        self.save_best_only = save_best_only
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        if not self.save_best_only or self.has_improved(logs):
+            path = self.filepath.format(epoch=epoch + 1, **logs)
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            self.model.save(path)
+            if self.verbose:
+                print(f"Epoch {epoch + 1}: saved {path}")

@@ -1,0 +1,39 @@
+"""`model.gradcheck`: the loss as a function of the weights, handed to `tn.gradcheck`."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.protocols import is_tracked, value_of
+from tinygrad_nn.checking import Report, gradcheck
+from tinygrad_nn.nn.model import Model
+from tinygrad_nn.nn.training import data
+
+
+def check_model(model: Model, x: Any, y: Any, **options: Any) -> Report:
+    data.labelled(model, x, y)  # builds the model, if need be
+    wide = model.copy_with(
+        {w: Tensor(w.value, w.requires_grad, w.name, "float64") for w in model.weights}
+    )
+    for layer in wide.walk():
+        layer.dtype = "float64"
+    rows = data.labelled(wide, x, y)
+    x, y = rows.batch(range(rows.rows))
+    x = Tensor.holding(x, np.dtype("float64"))
+
+    weights: dict[str, Tensor] = {}
+    for number, weight in enumerate(wide.trainable_weights):
+        is_distinct = weight.name and weight.name not in weights
+        weights[str(weight.name) if is_distinct else f"{weight.name or 'weight'} {number}"] = weight
+    if not weights:
+        raise ValueError("The model has no trainable weights to check. Are all the layers frozen?")
+
+    def loss(values: dict[str, Any]) -> Tensor:
+        if any(map(is_tracked, values.values())):
+            return wide.copy_with({weights[k]: values[k] for k in weights}).compute_loss(x, y)
+        for name, weight in weights.items():
+            weight.value = value_of(values[name])
+        return wide.compute_loss(x, y)
+
+    return gradcheck(loss, {name: weight.value for name, weight in weights.items()}, **options)

@@ -1,0 +1,119 @@
+"""What layers, losses, optimisers and the rest share: settings, names, and help with spelling."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self, TypeVar
+
+from tinygrad_nn.support.text import suggest
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+BUILT_IN: dict[str, type] = {}  # every component that this package defines, by class name
+
+
+class Component:
+    """A part of a model, which can be rebuilt from its `get_config()`."""
+
+    _made_by: functools.partial[Any]
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("tinygrad_nn."):
+            BUILT_IN[cls.__name__] = cls
+            _AS_DEFINED[cls] = _methods(cls)
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        self = super().__new__(cls)
+        if cls in _AS_DEFINED:
+            _check_spelling(cls.__name__, options, _settings(cls))
+        else:
+            self._made_by = functools.partial(cls, *args, **options)
+        return self
+
+    def get_config(self) -> dict[str, Any]:
+        """The keyword arguments that would build this again."""
+        if type(self) in _AS_DEFINED:
+            return {key: getattr(self, key) for key in _settings(type(self)) if hasattr(self, key)}
+        names = list(inspect.signature(type(self).__init__).parameters)[1:]
+        return dict(zip(names, self._made_by.args, strict=False)) | self._made_by.keywords
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {getattr(self, 'name', '')}".rstrip() + ">"
+
+
+_AS_DEFINED: dict[type, dict[str, Any]] = {}
+
+
+def is_built_in(cls: type) -> bool:
+    """Whether `cls` is one of ours, with no method replaced since it was defined."""
+    return all(_AS_DEFINED.get(base) == _methods(base) for base in cls.__mro__[:-2])
+
+
+def _methods(cls: type) -> dict[str, Any]:
+    return {name: member for name, member in vars(cls).items() if callable(member)}
+
+
+@functools.cache
+def _settings(cls: Any) -> list[str]:
+    """The keywords of the constructor, and of each parent's that it passes `**options` on to."""
+    names = []
+    for base in cls.__mro__[:-1]:
+        if "__init__" in vars(base):
+            _, *parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+            names += [p.name for p in parameters if p.kind != p.VAR_KEYWORD]
+            if all(p.kind != p.VAR_KEYWORD for p in parameters):
+                break
+    return names
+
+
+def _check_spelling(owner: str, given: Iterable[str], known: list[str]) -> None:
+    for word in given:
+        if word not in known:
+            advice = suggest(word, known) if known else "It takes none."
+            raise TypeError(f"{owner} has no argument {word!r}. {advice}")
+
+
+def spellchecked(method: F) -> F:
+    """Answer a misspelt keyword with the nearest right one."""
+    known = list(inspect.signature(method).parameters)[1:]
+
+    @functools.wraps(method)
+    def checked(*args: Any, **options: Any) -> Any:
+        _check_spelling(method.__name__, options, known)
+        return method(*args, **options)
+
+    return checked  # type: ignore[return-value]
+
+
+def snake_case(name: str) -> str:
+    """Keras's spelling of a class name: `BinaryCrossentropy` -> `binary_crossentropy`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def choose(kind: str, wanted: Any, choices: Mapping[str, Any]) -> Any:
+    """What a user means by `wanted`: a name from `choices`, a class, or the thing itself."""
+    if isinstance(wanted, str):
+        name = snake_case(wanted)
+        if name not in choices:
+            raise ValueError(f"Unknown {kind} {wanted!r}. {suggest(name, choices)}")
+        wanted = choices[name]
+    return wanted() if isinstance(wanted, type) else wanted
+
+
+def by_name(*classes: type, **aliases: type) -> dict[str, Any]:
+    return {snake_case(cls.__name__): cls for cls in classes} | aliases
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any, below: float = float("inf")) -> float:
+    """`value` as a float, if it is in [0, below)."""
+    if not hasattr(value, "__float__") or not 0 <= float(value) < below:
+        limit = f" and below {below}" if below < float("inf") else ""
+        raise ValueError(f"{name} must be a number of at least 0{limit}, not {value!r:.60}.")
+    return float(value)

@@ -1,0 +1,154 @@
+"""Starting weights. They are random so that the units of a layer learn different things."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn import random
+from tinygrad_nn.dispatch import Shape
+from tinygrad_nn.nn.component import Component, by_name, choose
+
+
+class Initializer(Component):
+    """Called with a shape, gives an array. With a `seed`, it gives the same one every time."""
+
+    seed: int | None = None
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.seed = seed
+
+    def __call__(self, shape: Shape, dtype: Any = "float32") -> np.ndarray:
+        generator = random.generator() if self.seed is None else np.random.default_rng(self.seed)
+        return self.draw(tuple(shape), generator).astype(dtype)
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Constant(Initializer):
+    """Every weight is `value`.
+
+    >>> Constant(0.5)((2,))
+    array([0.5, 0.5], dtype=float32)
+    """
+
+    def __init__(self, value: Any = 0.0) -> None:
+        self.value = np.asarray(value).tolist()
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        return np.full(shape, self.value)
+
+
+class Zeros(Constant):
+    """Every weight is 0: fine for biases, but it leaves a layer's units identical for ever."""
+
+    def __init__(self) -> None:
+        self.value = 0.0
+
+
+class Ones(Constant):
+    """Every weight is 1."""
+
+    def __init__(self) -> None:
+        self.value = 1.0
+
+
+class RandomUniform(Initializer):
+    """Uniform in [minval, maxval]. The lecture's ±ε is `RandomUniform(-eps, eps)`."""
+
+    def __init__(
+        self, minval: float = -0.05, maxval: float = 0.05, seed: int | None = None
+    ) -> None:
+        self.minval, self.maxval, self.seed = minval, maxval, seed
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        return generator.uniform(self.minval, self.maxval, shape)
+
+
+class RandomNormal(Initializer):
+    """Normal, with this mean and standard deviation."""
+
+    def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: int | None = None) -> None:
+        self.mean, self.stddev, self.seed = mean, stddev, seed
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        return generator.normal(self.mean, self.stddev, shape)
+
+
+class GlorotUniform(Initializer):
+    """Uniform, with variance 2 / (fan_in + fan_out). The default.
+
+    >>> bool(abs(GlorotUniform()((4, 2))).max() <= np.sqrt(6 / (4 + 2)))
+    True
+    """
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        return _uniform(2 / sum(_fans(shape)), shape, generator)
+
+
+class GlorotNormal(Initializer):
+    """Truncated normal, with variance 2 / (fan_in + fan_out)."""
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        return _truncated_normal(2 / sum(_fans(shape)), shape, generator)
+
+
+class HeUniform(Initializer):
+    """Uniform, with variance 2 / fan_in, which suits relu."""
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        return _uniform(2 / _fans(shape)[0], shape, generator)
+
+
+class HeNormal(Initializer):
+    """Truncated normal, with variance 2 / fan_in, which suits relu."""
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        return _truncated_normal(2 / _fans(shape)[0], shape, generator)
+
+
+class Orthogonal(Initializer):
+    """Orthonormal rows or columns, so that repeated products keep lengths as they are."""
+
+    def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+        rows, columns = math.prod(shape[:-1]), shape[-1]
+        q, r = np.linalg.qr(generator.normal(size=(max(rows, columns), min(rows, columns))))
+        q *= np.sign(np.diag(r))
+        return (q if rows >= columns else q.T).reshape(shape)
+
+
+def _fans(shape: Shape) -> tuple[int, int]:
+    """How many inputs feed each output, and how many outputs each input feeds."""
+    if len(shape) < 2:
+        return math.prod(shape), math.prod(shape)
+    window = math.prod(shape[:-2])
+    return shape[-2] * window, shape[-1] * window
+
+
+def _uniform(variance: float, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+    limit = math.sqrt(3 * variance)
+    return generator.uniform(-limit, limit, shape)
+
+
+def _truncated_normal(variance: float, shape: Shape, generator: np.random.Generator) -> np.ndarray:
+    values = generator.normal(size=shape)
+    while (outside := abs(values) > 2).any():
+        values[outside] = generator.normal(size=outside.sum())
+    return values * math.sqrt(variance) / 0.8796256610342398  # the deviation left after the cut
+
+
+BY_NAME = by_name(
+    *(Zeros, Ones, RandomUniform, RandomNormal, Orthogonal),
+    *(GlorotUniform, GlorotNormal, HeUniform, HeNormal),
+    uniform=RandomUniform,
+    normal=RandomNormal,
+)
+
+
+def get(initializer: Any) -> Callable[..., Any]:
+    initializer = choose("initializer", initializer, BY_NAME)
+    if not callable(initializer):
+        raise TypeError(f"An initializer is a name or a function of a shape, not {initializer!r}.")
+    return initializer

@@ -1,0 +1,293 @@
+"""A layer is a function with weights, which it makes when it first sees the shape of its input."""
+
+import functools
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, Self
+
+import numpy as np
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.modes import scope, setting
+from tinygrad_nn.nn import initializers, regularizers
+from tinygrad_nn.nn.component import Component, snake_case, whole_number
+from tinygrad_nn.nn.layers.inputs import Input, LayerShape, as_input, floatx, shape_of
+
+is_training = ContextVar("is_training", default=False)
+
+# While a saved model is being opened, this stands in for every initializer.
+blank_weights: ContextVar[Callable[..., Any] | None] = ContextVar("blank_weights", default=None)
+
+_names_used: Counter[str] = Counter()
+
+
+class Layer(Component):
+    """Subclass this and write `call`. Tensors and layers that you keep as attributes are trained.
+
+    >>> class Scale(Layer):
+    ...     def build(self, input_shape):  # optional; runs once, before the first call
+    ...         self.factor = self.add_weight(input_shape[-1:], "ones")
+    ...     def call(self, x):  # add `training` to the arguments to be told the mode
+    ...         return x * self.factor
+    >>> Scale()([[1.0, 2.0]]).numpy()
+    array([[1., 2.]], dtype=float32)
+    """
+
+    name: str
+    dtype: str
+    _roles: "Roles"
+    built_with: tuple[Any, ...] | None = None  # the arguments of `build`, once it has run
+    declared_input: Input | None = None
+    output_shape: Any = None
+    takes_integers = True  # if not, they are turned into floats first
+    _trainable = True
+    _is_told_the_mode = False
+
+    def __init_subclass__(cls) -> None:
+        if "build" in vars(cls):
+            cls.build = _only_once(cls.build)  # type: ignore[method-assign]
+        cls._is_told_the_mode = "training" in inspect.signature(cls.call).parameters
+        super().__init_subclass__()
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        self = super().__new__(
+            cls, *args, **options
+        )  # here, so that super().__init__() is optional
+        stem = snake_case(cls.__name__)
+        self.name = f"{stem}_{_names_used[stem]}".removesuffix("_0")
+        _names_used[stem] += 1
+        self.dtype, self._roles = floatx(), Roles()
+        return self
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        trainable: bool = True,
+        dtype: Any = None,
+        input_shape: Any = None,
+        input_dim: int | None = None,
+    ) -> None:
+        self.name, self._trainable = str(name or self.name), trainable
+        self.dtype = floatx(dtype or self.dtype)
+        if input_shape or input_dim:
+            self.declared_input = Input(input_shape or input_dim)
+
+    def build(self, input_shape: Any) -> None:
+        """Make the weights. The first entry of `input_shape` is None, for the number of rows."""
+        self._note_built((input_shape,))
+
+    def call(self, x: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a call(self, x) method.")
+
+    def __call__(self, x: Any, *args: Any, training: bool | None = None, **options: Any) -> Any:
+        if training is not None:  # the mode reaches nested layers by itself
+            with setting(is_training, training):
+                return Layer.__call__(self, x, *args, **options)
+        x = as_input(x, self.dtype, self.takes_integers)
+        if self.built_with is None:
+            self.build(shape_of(x))
+        if self._is_told_the_mode:
+            options["training"] = is_training.get()
+        token = scope.set(self._scope_within(scope.get()))
+        try:
+            out = self.call(x, *args, **options)
+        finally:
+            scope.reset(token)
+        if self.output_shape is None:
+            self.output_shape = shape_of(out)
+        return out
+
+    def _scope_within(self, outer: tuple[str, ...]) -> tuple[str, ...]:
+        return (*outer, self.name)
+
+    def add_weight(
+        self,
+        shape: Any = (),
+        initializer: Any = "glorot_uniform",
+        trainable: bool = True,
+        regularizer: Any = None,
+        name: str | None = None,
+    ) -> Tensor:
+        """A new weight. Keep it in an attribute."""
+        shape = tuple(whole_number("A weight's size", n) for n in np.atleast_1d(shape).tolist())
+        value = (blank_weights.get() or initializers.get(initializer))(shape, dtype=self.dtype)
+        weight = Tensor(value, trainable, name and f"{self.name}/{name}", self.dtype)
+        if regularizer is not None:
+            self._roles.regularizers[weight] = regularizers.get(regularizer)
+        return weight
+
+    def _note_built(self, arguments: tuple[Any, ...]) -> None:
+        self.built_with = arguments
+        for attribute, weight in self._members(Tensor):
+            if weight.op is None:
+                weight.name = weight.name or f"{self.name}/{attribute}"
+                if not weight.requires_grad and weight not in self._roles.frozen:
+                    self._roles.fixed.add(weight)
+        if not self._trainable:
+            self.trainable = False
+
+    # What the layer holds.
+
+    def _members(self, kind: type) -> Iterator[tuple[str, Any]]:
+        """The attributes of this `kind`, also those inside lists, tuples and dicts."""
+        for attribute, value in vars(self).items():
+            if isinstance(value, kind):
+                yield attribute, value
+            elif type(value) in (list, tuple, dict):
+                yield from _nested_members(attribute, value, kind)
+
+    def walk(self) -> Iterator["Layer"]:
+        """This layer, then every layer inside it, each once."""
+        seen, unvisited = set(), [self]
+        while unvisited:
+            if (layer := unvisited.pop()) not in seen:
+                seen.add(layer)
+                yield layer
+                unvisited += reversed([inner for _, inner in layer._members(Layer)])
+
+    @property
+    def layers(self) -> list["Layer"]:
+        return list(dict.fromkeys(layer for _, layer in self._members(Layer)))
+
+    def _own_weights(self) -> Iterator[tuple[str, Tensor]]:
+        roles = self._roles
+        for attribute, x in self._members(Tensor):
+            if x.op is None and (x.requires_grad or x in roles.fixed or x in roles.frozen):
+                yield attribute, x
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return list(dict.fromkeys(w for layer in self.walk() for _, w in layer._own_weights()))
+
+    @property
+    def trainable_weights(self) -> list[Tensor]:
+        return [weight for weight in self.weights if weight.requires_grad]
+
+    @property
+    def non_trainable_weights(self) -> list[Tensor]:
+        return [weight for weight in self.weights if not weight.requires_grad]
+
+    def parameters(self) -> list[Tensor]:
+        """The trainable weights, for an optimiser."""
+        waiting = [x for x in self.walk() if not x.built and type(x).build is not Layer.build]
+        if waiting and (not self.built or not self.weights):
+            raise ValueError(
+                f"{waiting[-1].name} has no weights yet: it does not know its input size. Start "
+                "the model with Input(shape=...), or call it on some data first."
+            )
+        return self.trainable_weights
+
+    def zero_grad(self) -> None:
+        for weight in self.weights:
+            weight.grad = None
+
+    @property
+    def losses(self) -> list[Tensor]:
+        """The penalties. A weight called `kernel` is penalised by `kernel_regularizer`."""
+        penalties = []
+        for layer in self.walk():
+            for attribute, weight in layer._own_weights():
+                given = layer._roles.regularizers.get(weight)
+                regularizer = vars(layer).get(f"{attribute}_regularizer", given)
+                if regularizer is not None and weight.requires_grad:
+                    with setting(scope, (layer.name,)):
+                        penalties.append(regularizer(weight))
+        return penalties
+
+    @property
+    def trainable(self) -> bool:
+        """Set this to False to freeze the layer, and all layers inside it."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        for layer in self.walk():
+            layer._trainable = bool(trainable)
+            learned = [w for _, w in layer._own_weights() if w not in layer._roles.fixed]
+            layer._roles.frozen = set() if trainable else set(learned)
+            for weight in learned:
+                weight.requires_grad, weight.grad = bool(trainable), None
+
+    def count_params(self) -> int:
+        return sum(weight.size for weight in self.weights)
+
+    def get_weights(self) -> list[np.ndarray]:
+        """Copies of the weights: for Dense, the kernel (inputs, units) and the bias (units,)."""
+        return [weight.to_numpy() for weight in self.weights]
+
+    def set_weights(self, arrays: Any) -> None:
+        """The reverse of `get_weights`. If anything is wrong, nothing is changed."""
+        weights, values = self.weights, [Tensor(x, requires_grad=False).value for x in arrays]
+        expected, given = ([x.shape for x in group] for group in (weights, values))
+        if given != expected:
+            advice = "" if self.built else " It is not built: give it an Input, or call it first."
+            raise ValueError(f"{self.name} has weights of shapes {expected}, not {given}.{advice}")
+        for weight, value in zip(weights, values, strict=True):
+            weight.data = value
+
+    # What it knows of its shapes.
+
+    @property
+    def built(self) -> bool:
+        return self.built_with is not None
+
+    @built.setter
+    def built(self, built: bool) -> None:
+        """Keras's layers end `build` with `self.built = True`. Here that is noted anyway."""
+
+    @property
+    def input_shape(self) -> Any:
+        return LayerShape(self.built_with[0]) if self.built_with and self.built_with[0] else None
+
+    @property
+    def input(self) -> Input:
+        return self._described(self.input_shape)
+
+    @property
+    def output(self) -> Input:
+        return self._described(self.output_shape)
+
+    def _described(self, shape: Any) -> Input:
+        if shape is None:
+            raise ValueError(f"{self.name} has not seen any input yet, so its shapes are unknown.")
+        return Input(shape[1:])
+
+    def check_input(self, x: Tensor, ndim: int | None = None) -> None:
+        """For `call`: the number of axes, and the last one's length, must be as expected."""
+        shape, last = x.shape, self.built_with and self.built_with[0][-1]
+        if shape[-1:] != (last,) or len(shape) != (ndim or len(shape)):
+            expected = f"{ndim} axes with {last} features" if ndim else f"{last} features"
+            raise ValueError(f"{self.name} expects {expected} in the last axis, but got {shape}.")
+
+    def get_config(self) -> dict[str, Any]:
+        return {key: x for key, x in super().get_config().items() if key != "input_shape"}
+
+
+class Roles:
+    """What a layer knows about its weights, beyond what they know themselves."""
+
+    def __init__(self) -> None:
+        self.fixed: set[Tensor] = set()  # never trained, such as a running mean
+        self.frozen: set[Tensor] = set()
+        self.regularizers: dict[Tensor, Any] = {}
+
+
+def _only_once(build: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(build)
+    def build_once(self: Layer, input_shape: Any, *more_shapes: Any) -> None:
+        if not self.built:  # building again would throw away what has been learned
+            build(self, input_shape, *more_shapes)
+            self._note_built((input_shape, *more_shapes))
+
+    return build_once
+
+
+def _nested_members(path: str, nest: Any, kind: type) -> Iterator[tuple[str, Any]]:
+    for key, value in nest.items() if isinstance(nest, dict) else enumerate(nest):
+        if isinstance(value, kind):
+            yield f"{path}/{key}", value
+        elif isinstance(value, list | tuple | dict):
+            yield from _nested_members(f"{path}/{key}", value, kind)

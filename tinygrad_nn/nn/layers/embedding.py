@@ -1,0 +1,71 @@
+"""Layers that look up a learned vector: for a token, or for a position."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.nn import initializers, regularizers, targets
+from tinygrad_nn.nn.component import whole_number
+from tinygrad_nn.nn.layers.base import Layer
+
+
+class Embedding(Layer):
+    """embeddings[x]: a vector of `output_dim` numbers for each token from 0 to input_dim − 1.
+
+    >>> Embedding(10, 4)([[7, 0, 7]]).shape
+    (1, 3, 4)
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.input_dim = whole_number("input_dim", input_dim)
+        self.output_dim = whole_number("output_dim", output_dim)
+        self.embeddings_initializer = initializers.get(embeddings_initializer)
+        self.embeddings_regularizer = regularizers.get(embeddings_regularizer)
+
+    def build(self, input_shape: Any) -> None:
+        shape = self.input_dim, self.output_dim
+        self.embeddings = self.add_weight(shape, self.embeddings_initializer)
+
+    def call(self, x: Tensor) -> Tensor:
+        self.check_tokens(x)
+        return self.embeddings[x.value.astype(np.int64)]
+
+    def check_tokens(self, x: Any) -> None:
+        if (tokens := targets.numbers_in(x)) is not None:
+            is_bad = (tokens < 0) | (tokens >= self.input_dim) | (tokens != np.round(tokens))
+            rule = f"{self.name} takes whole numbers from 0 to {self.input_dim - 1}."
+            targets.refuse(is_bad, tokens, "The input", rule)
+
+
+class PositionEmbedding(Layer):
+    """x[:, t] + embeddings[t]: tells attention, which has no sense of order, where each token is.
+
+    >>> PositionEmbedding(sequence_length=8)(np.zeros((1, 3, 4))).shape
+    (1, 3, 4)
+    """
+
+    takes_integers = False
+
+    def __init__(self, sequence_length: int, **options: Any) -> None:
+        super().__init__(**options)
+        self.sequence_length = whole_number("sequence_length", sequence_length)
+
+    def build(self, input_shape: Any) -> None:
+        self.embeddings = self.add_weight((self.sequence_length, input_shape[-1]), "uniform")
+
+    def call(self, x: Tensor) -> Tensor:
+        self.check_input(x, ndim=3)
+        if x.shape[1] > self.sequence_length:
+            raise ValueError(
+                f"{self.name} knows {self.sequence_length} positions, not {x.shape[1]}."
+            )
+        return x + self.embeddings[: x.shape[1]]

@@ -1,0 +1,156 @@
+"""Layers that compute (x − mean) / deviation. They differ in what the mean is taken over."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.compiler import TraceError
+from tinygrad_nn.dispatch import Array, DuckArray, Shape
+from tinygrad_nn.nn.component import number
+from tinygrad_nn.nn.layers.base import Layer
+from tinygrad_nn.nn.training.arrays import column_names, read
+
+
+class PerFeature(Layer):
+    """A layer with one number per feature, where the features lie along `axis`."""
+
+    takes_integers = False
+    axis: Any
+
+    def axes(self, ndim: int) -> Shape:
+        return () if self.axis is None else tuple(sorted(normalize_axis_tuple(self.axis, ndim)))
+
+    def other_axes(self, ndim: int) -> Shape:
+        return tuple(axis for axis in range(ndim) if axis not in self.axes(ndim))
+
+    def per_feature(self, shape: Any, initializer: str, trainable: bool = True) -> Tensor:
+        return self.add_weight([shape[a] for a in self.axes(len(shape))], initializer, trainable)
+
+    def lined_up(self, weight: Tensor, x: Tensor) -> Tensor:
+        axes = self.axes(x.ndim)
+        if weight.shape != tuple(x.shape[a] for a in axes):
+            raise ValueError(
+                f"{self.name} has features of shape {weight.shape}, but got {x.shape}."
+            )
+        if axes == tuple(range(x.ndim - len(axes), x.ndim)):
+            return weight
+        return weight.reshape([n if a in axes else 1 for a, n in enumerate(x.shape)])
+
+
+class Normalization(PerFeature):
+    """(x − mean) / √variance, with the mean and variance of the data given to `adapt`.
+
+    >>> layer = Normalization()
+    >>> layer.adapt([[100.0], [300.0]])
+    >>> layer([[100.0], [200.0]]).numpy().ravel()
+    array([-1.,  0.], dtype=float32)
+    """
+
+    columns: list[str] | None = None  # of the data frame that it was adapted to
+
+    def __init__(self, axis: Any = -1, **options: Any) -> None:
+        super().__init__(**options)
+        self.axis = axis
+
+    def build(self, input_shape: Any) -> None:
+        self.mean = self.per_feature(input_shape, "zeros", trainable=False)
+        self.variance = self.per_feature(input_shape, "ones", trainable=False)
+
+    def adapt(self, data: Any) -> None:
+        """Measure `data`: the training set, and never the sets that are held out."""
+        x = read(data, "The data", np.dtype(np.float64)).astype(np.float64, copy=False)
+        x = x.reshape(-1, 1) if x.ndim == 1 else x
+        self.build((None, *x.shape[1:]))
+        self.set_weights([x.mean(self.other_axes(x.ndim)), x.var(self.other_axes(x.ndim))])
+        self.columns = column_names(data)
+
+    def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
+        if column_names(x):
+            x = read(x, "X", np.dtype(self.dtype), self.columns)
+        return super().__call__(x, *args, **options)
+
+    def call(self, x: Tensor) -> Tensor:
+        x = x.reshape(-1, 1) if x.ndim == 1 and self.mean.shape == (1,) else x
+        deviation = np.sqrt(self.lined_up(self.variance, x))
+        # A feature that never varied is only shifted. Dividing by almost 0 would blow it up.
+        return (x - self.lined_up(self.mean, x)) / np.where(deviation > 1e-7, deviation, 1)
+
+
+class Rescaled(PerFeature):
+    """Normalises, then applies a learned scale `gamma` and shift `beta`."""
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.axis, self.epsilon = axis, number("epsilon", epsilon)
+        self.center, self.scale = center, scale
+
+    def build(self, input_shape: Any) -> None:
+        self.gamma = self.per_feature(input_shape, "ones") if self.scale else None
+        self.beta = self.per_feature(input_shape, "zeros") if self.center else None
+
+    def rescaled(self, centred: Tensor, variance: Tensor) -> Tensor:
+        out = centred * (1 / np.sqrt(variance + self.epsilon))
+        out = out if self.gamma is None else out * self.lined_up(self.gamma, out)
+        return out if self.beta is None else out + self.lined_up(self.beta, out)
+
+
+class LayerNormalization(Rescaled):
+    """gamma · (x − mean) / √(variance + epsilon) + beta, over the features of each example.
+
+    >>> LayerNormalization(epsilon=0)([[1.0, 3.0]]).numpy()
+    array([[-1.,  1.]], dtype=float32)
+    """
+
+    def call(self, x: Tensor) -> Tensor:
+        _, centred, variance = _moments(x, self.axes(x.ndim))
+        return self.rescaled(centred, variance)
+
+
+class BatchNormalization(Rescaled):
+    """gamma · (x − mean) / √(variance + epsilon) + beta, over the batch, for each feature.
+
+    Outside training, and when frozen, it uses running means of the batches that it has seen.
+
+    >>> BatchNormalization(epsilon=0)([[1.0], [3.0]], training=True).numpy().ravel()
+    array([-1.,  1.], dtype=float32)
+    """
+
+    def __init__(self, axis: Any = -1, momentum: float = 0.99, **options: Any) -> None:
+        super().__init__(axis, **options)
+        self.momentum = number("momentum", momentum, below=1)
+
+    def build(self, input_shape: Any) -> None:
+        super().build(input_shape)
+        self.moving_mean = self.per_feature(input_shape, "zeros", trainable=False)
+        self.moving_variance = self.per_feature(input_shape, "ones", trainable=False)
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        if not (training and self.trainable):
+            centred = x - self.lined_up(self.moving_mean, x)
+            return self.rescaled(centred, self.lined_up(self.moving_variance, x))
+        mean, centred, variance = _moments(x, self.other_axes(x.ndim))
+        out = self.rescaled(centred, variance)
+        self._follow(self.moving_mean, mean.value)
+        self._follow(self.moving_variance, variance.value)
+        return out
+
+    def _follow(self, running: Tensor, latest: Array) -> None:
+        if isinstance(latest, DuckArray) and not isinstance(running.value, DuckArray):
+            raise TraceError("Running means cannot be exported. Trace with training=False.")
+        latest = latest.reshape(running.shape)
+        running.value = running.value * self.momentum + latest * (1 - self.momentum)
+
+
+def _moments(x: Tensor, axes: Shape) -> tuple[Any, Any, Any]:
+    mean = x.mean(axes, keepdims=True)
+    centred = x - mean
+    return mean, centred, np.square(centred).mean(axes, keepdims=True)

@@ -1,0 +1,247 @@
+"""Optimisers: each is one formula from a weight and its gradient to the next weight."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.autograd.values import as_floats
+from tinygrad_nn.dispatch import Array
+from tinygrad_nn.nn.component import Component, by_name, choose, number
+from tinygrad_nn.support.nested import leaves
+
+
+class Optimizer(Component):
+    """Give one to `compile`, or give it `params` and call `step()` after each `backward()`.
+
+    `learning_rate` (or `lr`) is a number, or a function of the step count. Gradients can be clipped
+    entry by entry (`clipvalue`), weight by weight (`clipnorm`) or all together (`global_clipnorm`).
+    `weight_decay` shrinks each weight by lr · weight_decay · w before its update.
+    """
+
+    remembers: tuple[str, ...] = ()  # what it keeps for each weight, starting from zeros
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        *,
+        lr: Any = None,
+        params: Iterable[Tensor] | None = None,
+        weight_decay: float | None = None,
+        clipvalue: float | None = None,
+        clipnorm: float | None = None,
+        global_clipnorm: float | None = None,
+    ) -> None:
+        self.learning_rate = learning_rate if lr is None else lr
+        self.params = None if params is None else _checked(params)
+        self.weight_decay = weight_decay and number("weight_decay", weight_decay)
+        self.clipvalue = clipvalue and number("clipvalue", clipvalue)
+        self.clipnorm = clipnorm and number("clipnorm", clipnorm)
+        self.global_clipnorm = global_clipnorm and number("global_clipnorm", global_clipnorm)
+        self.iterations = Tensor(0.0, requires_grad=False)
+        self.memory: dict[Tensor, list[Tensor]] = {}
+
+    @property
+    def learning_rate(self) -> Tensor:
+        """The rate of the next step. Assign a number or a schedule to change it."""
+        if isinstance(self._rate, Tensor):
+            return self._rate
+        return Tensor.holding(as_floats(value_of(self._rate(self.iterations.value)), np.float64))
+
+    @learning_rate.setter
+    def learning_rate(self, rate: Any) -> None:
+        if isinstance(rate, Iterable) and not isinstance(rate, str | Tensor | np.ndarray):
+            raise TypeError(
+                f"The first argument is the rate: write {type(self).__name__}(params=...)."
+            )
+        self._rate: Tensor | Callable[[Array], Array] = (
+            rate if callable(rate) else Tensor(number("learning_rate", rate), requires_grad=False)
+        )
+
+    lr = learning_rate
+
+    def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
+        """The next weights, then the next value of each thing that it `remembers`."""
+        raise NotImplementedError
+
+    def step(self) -> None:
+        """Update each of `params` that a backward pass has reached since it last changed."""
+        if self.params is None:
+            raise ValueError(
+                f"step() needs weights: {type(self).__name__}(params=model.parameters())."
+            )
+        fresh = [p for p in self.params if p.value is not None and p.grad_is_fresh]
+        if not fresh:
+            raise ValueError(
+                "There are no fresh gradients. Call loss.backward() before each step()."
+            )
+        self.apply([p.grad for p in fresh], fresh)
+
+    def zero_grad(self) -> None:
+        """Forget the gradients. This is optional: after a step they start from zero anyway."""
+        for p in self.params or []:
+            p.grad = None
+
+    def build(self, params: Iterable[Tensor]) -> None:
+        for p in params:
+            if p not in self.memory:
+                self.memory[p] = [Tensor.holding(np.zeros_like(p.value)) for _ in self.remembers]
+
+    def apply(self, grads: list[Array], params: list[Tensor]) -> None:
+        """Take one step. The weights are unrolled into one vector, so the formula runs once."""
+        self.build(params)
+        rate, grads = self.learning_rate.value, self._clipped(grads)
+        self.iterations.value = self.iterations.value + 1
+        for dtype in dict.fromkeys(p.precision for p in params):
+            chosen = [i for i, p in enumerate(params) if p.precision == dtype]
+            columns = list(
+                zip(*([params[i], *self.memory[params[i]]] for i in chosen), strict=True)
+            )
+            w, *memory = (_unroll([x.value for x in column]) for column in columns)
+            g, lr = _unroll([grads[i] for i in chosen]), rate.astype(dtype)
+            if self.weight_decay:
+                w = w - w * (lr * self.weight_decay)
+            for column, vector in zip(columns, self.update(w, g, lr, *memory), strict=True):
+                _roll(vector, column)
+
+    def _clipped(self, grads: list[Array]) -> list[Array]:
+        if limit := self.clipnorm:
+            grads = [g * (limit / np.maximum(_norm([g]), limit)) for g in grads]
+        if limit := self.global_clipnorm:
+            shrink = limit / np.maximum(_norm(grads), limit)
+            grads = [g * shrink.astype(g.dtype) for g in grads]
+        if limit := self.clipvalue:
+            grads = [np.minimum(np.maximum(g, -limit), limit) for g in grads]
+        return grads
+
+    def get_config(self) -> dict[str, Any]:
+        config = {key: x for key, x in super().get_config().items() if key not in ("lr", "params")}
+        if "learning_rate" in config:
+            config["learning_rate"] = self._rate if callable(self._rate) else self._rate.item()
+        return config
+
+
+class SGD(Optimizer):
+    """Gradient descent: v = momentum · v − lr · g, then w += v.
+
+    >>> w = Tensor(1.0)
+    >>> optimizer = SGD(0.1, params=[w])
+    >>> (w**2).backward(); optimizer.step()
+    >>> w.item()
+    0.8
+    """
+
+    remembers = ("velocity",)
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.01,
+        momentum: float = 0.0,
+        nesterov: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(learning_rate, **options)
+        self.momentum, self.nesterov = number("momentum", momentum, below=1), nesterov
+
+    def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
+        (v,) = memory
+        if not self.momentum:
+            return w - lr * g, v
+        v = self.momentum * v - lr * g
+        return w + (self.momentum * v - lr * g if self.nesterov else v), v
+
+
+class RMSprop(Optimizer):
+    """v = rho · v + (1 − rho) · g², then w −= lr · g / √(v + epsilon). The default of `compile`."""
+
+    remembers = ("mean_square",)
+
+    def __init__(
+        self, learning_rate: Any = 0.001, rho: float = 0.9, *, epsilon: float = 1e-7, **options: Any
+    ) -> None:
+        super().__init__(learning_rate, **options)
+        self.rho, self.epsilon = number("rho", rho, below=1), number("epsilon", epsilon)
+
+    def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
+        (v,) = memory
+        v = self.rho * v + (1 - self.rho) * np.square(g)
+        return w - lr * g / np.sqrt(v + self.epsilon), v
+
+
+class Adam(Optimizer):
+    """w −= lr · √(1 − β₂ᵗ) / (1 − β₁ᵗ) · m / (√v + epsilon), where m and v are means of g and g².
+
+    A weight whose gradient keeps its direction moves by about lr; one that oscillates moves less.
+
+    >>> w = Tensor([1.0, -100.0])
+    >>> optimizer = Adam(0.1, params=[w])
+    >>> (w**2).sum().backward(); optimizer.step()
+    >>> w.data.round(4)
+    array([  0.9, -99.9])
+    """
+
+    remembers = ("mean", "mean_square")
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        **options: Any,
+    ) -> None:
+        super().__init__(learning_rate, **options)
+        self.beta_1, self.beta_2 = number("beta_1", beta_1, 1), number("beta_2", beta_2, 1)
+        self.epsilon = number("epsilon", epsilon)
+
+    def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
+        (m, v), t = memory, self.iterations.value
+        correction = np.sqrt(1 - self.beta_2**t) / (1 - self.beta_1**t)  # m and v started from 0
+        lr = lr * correction.astype(w.dtype)
+        m = m + (g - m) * (1 - self.beta_1)
+        v = v + (np.square(g) - v) * (1 - self.beta_2)
+        return w - lr * m / (np.sqrt(v) + self.epsilon), m, v
+
+
+class AdamW(Adam):
+    """Adam, after w −= lr · weight_decay · w. Unlike an L2 penalty, this is not scaled by v."""
+
+    def __init__(
+        self, learning_rate: Any = 0.001, weight_decay: float = 0.004, **options: Any
+    ) -> None:
+        super().__init__(learning_rate, weight_decay=weight_decay, **options)
+
+
+def _unroll(arrays: list[Array]) -> Array:
+    return np.concatenate([x.ravel() for x in arrays])
+
+
+def _roll(vector: Array, tensors: Iterable[Tensor]) -> None:
+    start = 0
+    for tensor in tensors:
+        old = tensor.value
+        tensor.value = vector[start : start + old.size].reshape(old.shape)
+        start += old.size
+
+
+def _norm(arrays: list[Array]) -> Array:
+    return np.sqrt(sum(np.square(x).sum() for x in arrays))
+
+
+def _checked(params: Any) -> list[Tensor]:
+    params = leaves(params if isinstance(params, Tensor | dict) else list(params))
+    if not params or not all(isinstance(p, Tensor) and p.op is None for p in params):
+        raise TypeError("params must be leaf Tensors, such as model.parameters() or [w, b].")
+    return list(dict.fromkeys(params))
+
+
+def get(optimizer: Any) -> Optimizer:
+    optimizer = choose("optimizer", optimizer, by_name(SGD, RMSprop, Adam, AdamW))
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(
+            f"Expected an optimizer such as 'adam' or Adam(), but got {optimizer!r}. A loss is "
+            "given by keyword: compile(loss=...)."
+        )
+    return optimizer

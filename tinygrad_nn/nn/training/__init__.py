@@ -1,0 +1,1 @@
+"""How `fit` works. Read `steps.py`, then `loop.py`, then `runners.py`."""

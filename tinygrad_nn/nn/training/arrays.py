@@ -1,0 +1,68 @@
+"""Read data as users hold it (lists, arrays, data frames) into an array of finite numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.nn.targets import refuse
+
+
+def column_names(data: Any) -> list[str] | None:
+    return [str(name) for name in data.columns] if hasattr(data, "columns") else None
+
+
+def read(data: Any, name: str, dtype: np.dtype, columns: list[str] | None = None) -> np.ndarray:
+    """`data` as an array. An array of numbers is not copied; other fractions become `dtype`.
+
+    A data frame's columns are put in the order of `columns`.
+    """
+    if columns and hasattr(data, "to_frame") and set(columns) <= set(map(str, data.index)):
+        data = data.to_frame().T  # one row of a data frame
+    with np.errstate(over="ignore"):
+        if hasattr(data, "columns"):
+            array = _read_frame(data, name, dtype, columns)
+        else:
+            array = _as_numbers(value_of(data), name, dtype)
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"{name} has no rows of numbers: its shape is {array.shape}.")
+    largest = np.finfo(dtype).max
+    if array.dtype.kind == "f" and not -largest <= array.min() <= array.max() <= largest:
+        rule = f"every value must be finite in {dtype}. Drop or fill missing values first."
+        refuse(~(abs(array) <= largest), array, name, rule)
+    return array
+
+
+def _read_frame(frame: Any, name: str, dtype: np.dtype, columns: list[str] | None) -> np.ndarray:
+    labels = {str(label): label for label in frame.columns}
+    if len(labels) < len(frame.columns):
+        raise ValueError(f"{name} has two columns of the same name: {list(frame.columns)}.")
+    if missing := [column for column in columns or [] if column not in labels]:
+        raise ValueError(f"{name} lacks the columns {missing}, which the model was given before.")
+    array = np.empty((len(frame), len(columns or labels)), dtype)
+    for position, column in enumerate(columns or labels):
+        array[:, position] = read(frame[labels[column]], f"Column {column!r} of {name}", dtype)
+    return array
+
+
+def _as_numbers(data: Any, name: str, dtype: np.dtype) -> np.ndarray:
+    if data is None or isinstance(data, dict) or hasattr(data, "toarray"):
+        raise TypeError(f"{name} must be a dense array, a list or a data frame, not {type(data)}.")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} differ in length. {error}") from None
+    if np.any(getattr(data, "_mask", False)):
+        raise ValueError(f"{name} has masked entries. Drop or fill them first.")
+    if array.dtype.kind in "biuf":
+        return array
+    for position, entry in np.ndenumerate(array):
+        if isinstance(entry, complex | np.datetime64 | np.timedelta64 | str | bytes) or not hasattr(
+            entry, "__float__"
+        ):
+            raise TypeError(
+                f"{name} holds {str(entry)!r} in row {position[0] if position else 0}, which is "
+                "not a number. Fill missing values, turn text columns into numbers with "
+                "pandas.get_dummies, and text labels with np.unique(y, return_inverse=True)."
+            )
+    return array.astype(dtype)
