@@ -28,7 +28,6 @@ def layered(depth):
     for index in range(depth):
         with modes.setting(modes.scope, ("net", f"layer{index}")):
             kernel = Tensor(np.eye(3), name=f"layer{index}/kernel")
-            kernel.scope = modes.scope.get()
             h = np.tanh(h @ kernel)
     return h.sum()
 
@@ -122,6 +121,11 @@ def test_layers_are_clusters_that_fold():
     assert len(tn.draw(loss, fold=["net", "layer1"]).diagram.boxes) == 3
     with pytest.raises(ValueError, match="Did you mean 'layer1'"):
         tn.draw(loss, fold="layr1")
+
+
+def test_a_wide_picture_runs_downwards():
+    assert tn.draw(squared_error()[1]).diagram.direction == "right"
+    assert tn.draw(layered(5)).diagram.direction == "down"
 
 
 def test_a_large_graph_folds_by_itself():

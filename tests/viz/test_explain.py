@@ -122,6 +122,7 @@ def test_printed_formulas_compute_the_gradient(f):
         scope["concatenate"] = lambda *inputs, axis: np.concatenate(inputs, axis)
         scope["einsum"] = lambda *inputs, subscripts: np.einsum(subscripts, *inputs)
         scope |= {x.name: np.array(x.value).view(Named) for x in [step.node, *step.node.inputs]}
+        scope |= step.node.source.options
         scope[step.node.name].grad = step.upstream
         np.testing.assert_allclose(eval(step.rule.formula, scope), step.raw, err_msg=step.title)
         if step.rule.with_numbers and np.ndim(step.raw) == 0 == np.ndim(step.upstream):

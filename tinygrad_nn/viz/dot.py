@@ -29,7 +29,7 @@ def to_dot(diagram: Diagram) -> str:
         node_attr={**font, "color": colors.LINE},
         edge_attr={**font, "arrowsize": "0.7"},
     )
-    graph.attr(nodesep="0.25", ranksep="0.35", outputorder="edgesfirst")
+    graph.attr(nodesep="0.25", ranksep="0.4", outputorder="edgesfirst")
     if diagram.keep_order:
         graph.attr(ordering="out")
     if diagram.is_tangled:

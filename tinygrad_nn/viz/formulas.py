@@ -48,7 +48,10 @@ def forward_in_numbers(vertex: Vertex) -> str | None:
 
 def local_rule(vertex: Vertex, edge: Edge) -> Rule:
     """The rule that carried `edge` back from `vertex`."""
-    op, options = vertex.source.op, vertex.source.options
+    op, options = vertex.source.op, dict(vertex.source.options)
+    for key, option in options.items():
+        if isinstance(option, np.ndarray):  # such as a loss's labels
+            options[key] = _named(key, option).detach()
     arguments = [
         _named(f"{vertex.symbol}.grad", edge.upstream),
         _named(vertex.symbol, vertex.value),
@@ -67,7 +70,7 @@ def local_rule(vertex: Vertex, edge: Edge) -> Rule:
             result = op.rules[edge.position](*arguments, **options)
         formula = notation.literal(_write(result, by_name)).text
     except Exception:  # the rule ran on arrays, but may use anything that needs real ones
-        written = [_write(x, by_name) for x in arguments]
+        written, options = _each(lambda x: _write(x, by_name), (arguments, options))
         return Rule(
             _call(f"{op.name}.rules[{edge.position}]", written, options).text, operands, None
         )
@@ -114,7 +117,7 @@ def _apply(op: Op, inputs: Sequence[Any], options: Any, write: Callable[[Any], A
 
 def _call(name: str, args: Sequence[Any], options: Any) -> Formula:
     """Always `name(...)`: a user's op called "add" need not be a sum."""
-    return notation.call("", args, _each(_plain, options), prefix=name)
+    return notation.call("", args, options, prefix=name)
 
 
 def _each(write: Callable[[Any], Any], nest: Any) -> Any:

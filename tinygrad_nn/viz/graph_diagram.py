@@ -16,7 +16,7 @@ from tinygrad_nn.viz.numbers import number, shape_of, show, size_of
 from tinygrad_nn.viz.vertices import Vertex, read_graph
 
 FOLD_ABOVE = 40  # tensors
-MAX_SIDEWAYS = 5  # a longer chain of ops is drawn downwards, as pages scroll that way
+MAX_WIDTH = 130  # characters; a wider picture is drawn downwards, as pages scroll that way
 MAX_SPAN = 2500  # levels crossed by all the arrows; a weight reused in a loop crosses many
 FILLS = {
     "parameter": colors.PARAMETER,
@@ -51,7 +51,7 @@ def describe_graph(
 
     vertices = read_graph(root, operations, names, max_nodes, box_of)
     diagram = describe_vertices(vertices, lambda vertex: vertex.source.grad, box_of)
-    diagram.direction = direction or ("right" if max(_levels(diagram)) <= MAX_SIDEWAYS else "down")
+    diagram.direction = direction or ("right" if _width_sideways(diagram) <= MAX_WIDTH else "down")
     if left_out := len(operations) - sum(bool(vertex.inputs) for vertex in vertices):
         diagram.caption = f"Cut at max_nodes={max_nodes}: {left_out:,} earlier ops are not drawn."
     return diagram
@@ -71,8 +71,9 @@ def describe_vertices(
 
     diagram, places = Diagram(), {}
     for key, members in groups.items():
-        is_layer = isinstance(key, tuple)
-        box = _layer(key, members, shading) if is_layer else _card(members[0], shading)  # type: ignore[arg-type]
+        box = (
+            _layer(key, members, shading) if isinstance(key, tuple) else _card(members[0], shading)
+        )
         places.update(dict.fromkeys(members, diagram.add(box)))
     links = [(places[x], places[vertex]) for vertex in vertices for x in vertex.inputs]
     if len(groups) < len(vertices):
@@ -125,17 +126,18 @@ def _card(vertex: Vertex, shading: _Shading) -> Box:
 
 
 def _layer(scope: Scope, members: list[Vertex], shading: _Shading) -> Box:
-    """A folded layer shows its last result, and the gradients of its first few parameters."""
+    """A folded layer shows its result, and the gradients of its first few parameters."""
     operations = [vertex for vertex in members if vertex.kind == "operation"]
-    last = (operations or members)[-1]
-    rows = [Row(last.name, show(last.value)), *shading.rows(last, f"{last.name}.grad")]
+    used = {x for vertex in operations for x in vertex.inputs}
+    # Its result is the first that it does not use itself. A penalty's would come later.
+    result = next((vertex for vertex in operations if vertex not in used), members[-1])
+    rows = [Row(result.name, show(result.value)), *shading.rows(result, f"{result.name}.grad")]
     for vertex in [vertex for vertex in members if vertex.kind == "parameter"][:4]:
         rows += shading.rows(vertex, f"{vertex.name.rpartition('/')[2]}.grad")
     steps = [vertex.source.op.name for vertex in operations]
     summary = ", ".join(steps) if len(steps) <= 4 else f"{len(steps):,} ops"
-    return Box(
-        scope[-1], f"{summary} → {np.shape(last.value)}", rows, colors.LAYER, cluster=scope[:-1]
-    )
+    note = f"{summary} → {np.shape(result.value)}"
+    return Box(scope[-1], note, rows, colors.LAYER, cluster=scope[:-1])
 
 
 def _folded_scopes(operations: list[Tensor], fold: Any) -> dict[Scope, Scope]:
@@ -155,6 +157,16 @@ def _folded_scopes(operations: list[Tensor], fold: Any) -> dict[Scope, Scope]:
         for depth in range(len(scope), 0, -1)  # the outermost comes last, and wins
         if scope[depth - 1] in chosen
     }
+
+
+def _width_sideways(diagram: Diagram) -> int:
+    """Roughly how many characters wide the picture would be, running to the right."""
+    widest: dict[int, int] = {}
+    for box, level in zip(diagram.boxes, _levels(diagram), strict=True):
+        lines = [box.title + box.note]
+        lines += [row.label + line for row in box.rows for line in row.text.split("\n")]
+        widest[level] = max(widest.get(level, 0), *map(len, lines))
+    return sum(width + 6 for width in widest.values())  # with the margins and an arrow
 
 
 def _levels(diagram: Diagram) -> list[int]:

@@ -7,15 +7,15 @@ import numpy as np
 MAX_ROWS, MAX_COLUMNS = 6, 6  # of an array that is shown in full
 
 
-def number(x: Any) -> str:
-    """Four significant digits, or a whole number of up to seven.
+def number(x: Any, digits: int = 4) -> str:
+    """So many significant digits, or a whole number of up to seven.
 
     >>> number(2 / 3), number(-0.0), number(12345)
     ('0.6667', '0', '12345')
     """
     if isinstance(x, bool | np.bool_):
         return str(x)
-    return str(int(x)) if abs(float(x)) < 1e7 and x == int(x) else f"{x:.4g}"
+    return str(int(x)) if abs(float(x)) < 1e7 and x == int(x) else f"{x:.{digits}g}"
 
 
 def is_small(value: Any) -> bool:
@@ -47,7 +47,7 @@ def show(value: Any) -> str:
     if array.size and not is_small(array):
         array = array.astype(float)
         low, high, mean, std = map(number, (array.min(), array.max(), array.mean(), array.std()))
-        return f"from {low} to {high}\nmean {mean}, std {std}"
+        return f"all {low}" if low == high else f"from {low} to {high}\nmean {mean}, std {std}"
     width = max(map(len, map(number, array.flat)), default=0) if array.ndim > 1 else 0
     return _entries(array, " ", width).replace("\n\n", "\n")
 

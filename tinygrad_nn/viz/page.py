@@ -1,6 +1,7 @@
 """An explanation as one HTML page: `page.html`, filled with the graph and a frame for each step."""
 
 import json
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,6 @@ def _forward_rows(vertex: Vertex) -> list[Row]:
 
 
 def _make_room(rows: list[Row], partial_sum: str) -> None:
-    """Widen a card's last row, since the page writes each running sum into it."""
-    width = max(map(len, partial_sum.split("\n")))
-    padded = "\n".join(line.ljust(width) for line in rows[-1].text.split("\n"))
-    rows[-1] = rows[-1]._replace(text=padded)
+    """Enlarge a card's last row, since the page writes each running sum into it."""
+    pairs = zip_longest(rows[-1].text.split("\n"), partial_sum.split("\n"), fillvalue="")
+    rows[-1] = rows[-1]._replace(text="\n".join(line.ljust(len(other)) for line, other in pairs))

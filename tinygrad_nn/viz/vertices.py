@@ -40,6 +40,7 @@ def read_graph(
 ) -> list[Vertex]:
     """The vertices of `operations`, each after its inputs, from `root` back until they would fill
     more than `max_boxes`. Vertices for which `box_of` is equal share a box."""
+    homes = _homes_of_weights(operations)
     known = {id(root): _vertex(root, root.value, ())}
     boxes = {box_of(known[id(root)])}
     expanded = []
@@ -47,6 +48,7 @@ def read_graph(
         vertex, inputs = known[id(node)], []
         for x, value in zip(node.inputs, node.values, strict=True):
             new = _vertex(x, value, node.scope)
+            new.scope = homes.get(id(x), new.scope)
             inputs.append(known.setdefault(_identity(new), new))
         boxes.update(map(box_of, inputs))
         if len(boxes) > max_boxes:
@@ -66,7 +68,19 @@ def _vertex(source: Any, value: Any, scope_of_user: tuple[str, ...]) -> Vertex:
             return Vertex(source, value, "constant", scope_of_user)
         return Vertex(source, value, "input", ())
     kind = "operation" if source.op else "parameter" if source.requires_grad else "input"
+    if kind == "input" and scope_of_user and not source.name and not source.shape:
+        return Vertex(source, value, "constant", scope_of_user)  # a setting, such as L2's strength
     return Vertex(source, value, kind, source.scope)
+
+
+def _homes_of_weights(operations: list[Tensor]) -> dict[int, tuple[str, ...]]:
+    """A weight called hidden/kernel belongs in the layer called hidden that first uses it."""
+    homes: dict[int, tuple[str, ...]] = {}
+    for node in operations:
+        for x in node.inputs if node.scope else ():
+            if isinstance(x, Tensor) and str(x.name).startswith(f"{node.scope[-1]}/"):
+                homes.setdefault(id(x), node.scope)
+    return homes
 
 
 def _identity(vertex: Vertex) -> Any:

@@ -1,0 +1,52 @@
+"""Make the pictures in docs/images. The screenshot needs Playwright, and Chromium on the PATH."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+import tinygrad_nn as tn
+from tinygrad_nn import Tensor, datasets, nn
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+
+def graph() -> None:
+    w, b = Tensor(0.5, name="w"), Tensor(-1.0, name="b")
+    x = Tensor(3.0, name="x", requires_grad=False)
+    z = w * x + b
+    loss = (tn.sigmoid(z) - 1) ** 2
+    loss.backward()
+    tn.draw(loss, names=locals()).save(IMAGES / "graph.png")
+
+
+def explanation() -> None:
+    """The step at which the two paths into z meet."""
+    w, x = Tensor(0.5, name="w"), Tensor(3.0, name="x", requires_grad=False)
+    z = w * x
+    h = np.tanh(z)
+    loss = h * z
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        page = browser.new_page(viewport={"width": 900, "height": 560}, device_scale_factor=1.5)
+        page.set_content(tn.explain(loss, names=locals()).html())
+        page.keyboard.press("End")
+        page.keyboard.press("ArrowLeft")
+        page.screenshot(path=IMAGES / "explain.png")
+
+
+def network() -> None:
+    tn.random.set_seed(0)
+    hidden = [nn.Dense(5, "tanh", name="layer 1"), nn.Dense(3, "tanh", name="layer 2")]
+    model = nn.Sequential([nn.Input(shape=(2,)), *hidden, nn.Dense(1, "sigmoid", name="output")])
+    model.compile(loss=nn.BinaryCrossentropy(), optimizer=nn.Adam(learning_rate=0.03))
+    model.fit(*datasets.moons(), epochs=60, verbose=0)
+    tn.draw(model, bias=True).save(IMAGES / "network.png")
+
+
+if __name__ == "__main__":
+    graph()
+    explanation()
+    network()
