@@ -152,7 +152,7 @@ class Lowering:
         """`x` as BLAS needs it: unit steps along one axis, and no overlap along the other."""
         (m, n), (down, across) = x.shape[-2:], x.strides[-2:]
         by_rows = (across == 1 or n == 1) and (down >= n or m == 1)
-        by_columns = down == 1 and across >= m
+        by_columns = (down == 1 or m == 1) and across >= m
         if x.dtype != out.dtype or not (by_rows or by_columns):
             x = self.copy(x, View.new(x.shape, out.dtype))
         return x.broadcast_to((*out.shape[:-2], m, n))

@@ -10,6 +10,8 @@ from tinygrad_nn.compiler.plan import unrolled
 from tinygrad_nn.compiler.views import Buffer
 from tinygrad_nn.dispatch import Array
 
+Memory = dict[Buffer, np.ndarray]
+
 CACHE_LINE = 64  # bytes; vector instructions are quickest on memory that starts at a multiple
 
 

@@ -9,14 +9,13 @@ import numpy as np
 
 from tinygrad_nn.compiler.fusion import Kernel, fuse
 from tinygrad_nn.compiler.lowering import Instruction
-from tinygrad_nn.compiler.memory import aligned, workspace
+from tinygrad_nn.compiler.memory import Memory, aligned, workspace
 from tinygrad_nn.compiler.plan import Plan
-from tinygrad_nn.compiler.views import Buffer, View, collapsed
+from tinygrad_nn.compiler.views import View, collapsed
 
 BLOCK = 2**15  # a chain of calls runs on this many entries at a time, which stay in the cache
 
 Call = Callable[[], Any]
-Memory = dict[Buffer, np.ndarray]
 
 
 class NumPyCode:
