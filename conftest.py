@@ -1,7 +1,22 @@
-import numpy as np
+import os
+
 import pytest
 
-import tinygrad_nn as tn
+# Tests run two at a time, and BLAS threads that wait for a busy core are very slow.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np  # noqa: E402
+
+import tinygrad_nn as tn  # noqa: E402
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """Compiled kernels go to a folder of this run's, not to the user's cache."""
+    shared_by_workers = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared_by_workers = shared_by_workers.parent
+    os.environ["XDG_CACHE_HOME"] = str(shared_by_workers / "cache")
 
 
 @pytest.fixture(autouse=True)

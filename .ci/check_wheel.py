@@ -1,0 +1,22 @@
+"""Run the README's first block, and whatever reads packaged files, on an install with no extras."""
+
+import importlib.resources
+import importlib.util
+import re
+from pathlib import Path
+
+import tinygrad_nn as tn
+
+assert "site-packages" in tn.__file__
+assert not any(map(importlib.util.find_spec, ["numba", "matplotlib", "pygraphviz", "scipy"]))
+assert importlib.resources.files(tn).joinpath("py.typed").is_file()
+
+readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
+names = {}
+exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)
+assert names["accuracy"] >= 0.9
+
+names["model"].save("model.safetensors")
+assert tn.nn.load_model("model.safetensors").count_params() == names["model"].count_params()
+assert "<html" in tn.explain(tn.Tensor(2.0) * 3).html()
+print("The wheel works.")

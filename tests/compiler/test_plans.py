@@ -1,0 +1,96 @@
+"""Traps for the passes, as bare NumPy steps. NumPy itself gives the expected values."""
+
+import numpy as np
+import pytest
+
+from tinygrad_nn.compiler.memory import State
+from tinygrad_nn.compiler.plan import record
+from tinygrad_nn.compiler.replay import Replay
+from tinygrad_nn.dispatch import scatter_add
+
+ENGINES = ["numpy", "numba"]
+
+
+def piles(a, b, x):
+    shared = scatter_add(x[:2], np.s_[1:3], (4, 4))
+    total = shared + scatter_add(a[:2], np.s_[2:4], (4, 4))
+    return total + scatter_add(b[0], 0, (4, 4)), total + shared, total
+
+
+def joined(a, b, x):
+    once = a + x
+    return np.concatenate([once, once])[2:6], np.concatenate([b, once], 1)[:, 3:7], once
+
+
+TRAPS = {
+    "swap": lambda a, b, x: (b, a, x),
+    "old value read after the new is made": lambda a, b, x: (a + 1, b + a, a * x),
+    "transposed in place": lambda a, b, x: (a.T + x, b[::-1] * 2, x),
+    "a product over its own input": lambda a, b, x: (a @ a, b @ a.T, x),
+    "a row broadcast over itself": lambda a, b, x: (a - a[0], b / b.sum(axis=1, keepdims=True), x),
+    "one value for two": lambda a, b, x: (a + x, a + x, a + x),
+    "a view as the new state": lambda a, b, x: ((a + x).T, np.broadcast_to(x[0], (4, 4)), b),
+    "scatters that are used twice": piles,
+    "parts that are used twice": joined,
+    "a reduction read in its own loop": lambda a, b, x: (
+        a - a.max(axis=0),
+        b - b.sum(),
+        x.min(axis=1),
+    ),
+    "many inputs in one loop": lambda a, b, x: (
+        a,
+        b,
+        sum(v[i] * v[:, i] for v in (a, b, x) for i in range(4)),
+    ),
+    "a masked infinity": lambda a, b, x: (
+        np.where(x > 0, np.log(x), 0),
+        b,
+        np.where(x > 9, x / 0, 0),
+    ),
+    "thin products": lambda a, b, x: (a[:, :1] @ x[:1], b[:, ::2] @ x[::2], x[:1] @ a[:, 1:2]),
+}
+
+
+def replayed(step, state, batches, engine):
+    memory = State(state)
+    replay = Replay(record(step, state, [batches[0]]), engine, memory, len(batches))
+    replay.batches[0][:] = np.concatenate(batches)
+    return replay.run(len(batches), None), memory.rolled(memory.vectors)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("trap", TRAPS.values(), ids=TRAPS)
+def test_trap(trap, engine):
+    def step(state, batch):
+        *new, output = trap(*state, *batch)
+        return new, output
+
+    a, b, *batches = np.random.default_rng(0).normal(size=(5, 4, 4))
+    outputs, state = replayed(step, [a, b], batches, engine)
+    for x, output in zip(batches, outputs, strict=True):
+        with np.errstate(all="ignore"):
+            a, b, expected = trap(a, b, x)
+        np.testing.assert_allclose(output, expected, atol=1e-12)
+    np.testing.assert_allclose(state, [a, b], atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("function", [np.exp, np.expm1, np.tanh, np.log, np.log1p])
+def test_native_functions_are_as_accurate_as_numpy(function, dtype):
+    info = np.finfo(dtype)
+    sizes = np.geomspace(1e-20, np.log(info.max) * 0.9999, 4000)
+    x = np.array([*sizes, *-sizes, 0, 1e3, -1e3, 1e30, -1e30, np.inf, -np.inf, np.nan, -1], dtype)
+    (got,), _ = replayed(lambda state, batch: ([], function(batch[0])), [], [x], "numba")
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(got, function(x), rtol=4 * info.eps, atol=2 * info.tiny)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_nan_is_never_dropped(engine):
+    def step(state, batch):
+        (x,) = batch
+        parts = [np.maximum(x, 0)[:, 1], np.minimum(0, x)[:, 1], x.max(axis=1), (x * 0).sum(axis=1)]
+        return [], np.concatenate(parts)
+
+    (got,), _ = replayed(step, [], [np.array([[1, np.nan, 2]])], engine)
+    assert np.isnan(got).all()

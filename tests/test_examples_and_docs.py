@@ -1,0 +1,53 @@
+"""Every example and every Python block in the docs runs, each in an empty folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def run(script, folder, *options):
+    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1"}
+    command = [sys.executable, script, *options]
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_example(example, tmp_path):
+    is_long = "--quick" in example.read_text(encoding="utf-8")
+    output = run(example, tmp_path, *["--quick"] * is_long)
+    assert output.strip()
+    if example.name == "digits.py":
+        assert float(re.search(r"numpy engine. Held-out accuracy: (.*)%", output)[1]) >= 90
+        assert "Gradient check passed" in output
+        assert "layer2" in Path(re.search("drawn in (.*)", output)[1]).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda path: path.name)
+def test_code_in_docs(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text("\n".join([*blocks(page), "print('reached the end')"]), encoding="utf-8")
+    assert run(script, tmp_path).endswith("reached the end\n")
+
+
+def test_links_in_docs_lead_somewhere():
+    links = [
+        (page, target)
+        for page in PAGES
+        for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
+    ]
+    assert links
+    assert [(page.name, x) for page, x in links if not (page.parent / x).exists()] == []
