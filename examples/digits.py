@@ -14,7 +14,7 @@ held_out, train = np.split(np.random.default_rng(0).permutation(len(X)), [1000])
 model = nn.Sequential(
     [
         nn.Input(shape=(400,)),
-        nn.Dense(25, activation="relu", name="layer1"),
+        nn.Dense(25, activation="relu", kernel_regularizer=nn.L2(0.002), name="layer1"),
         nn.Dense(15, activation="relu", name="layer2"),
         nn.Dense(10, name="logits"),
     ],

@@ -8,6 +8,7 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor
 from tinygrad_nn.autograd.modes import scope, setting
+from tinygrad_nn.checking.stacked import Stacked
 
 
 def check(*args, **options):
@@ -178,3 +179,17 @@ def test_directions_find_the_one_wrong_entry_of_a_large_problem():
     report = check(lambda x: np.sin(x).sum(), x, grad=lambda x: np.cos(x) + error)
     assert not report.ok and "random directions" in str(report) and "[37, 58]" in str(report)
     assert len(tn.gradcheck(np.sin, x[:11], every_entry=True).rows[0].readings) == 1100
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.where(x > 0, np.exp(x), x * np.ones((4, 1, 1))).max(axis=(0, -1)),
+        lambda x: tn.log_softmax(np.ones((5, 2)) @ x @ x.T)[[0, 1], [1, 1]].mean(),
+        lambda x: np.concatenate([x.ravel(), x[0] @ x.T]).cumsum() * x.sum(),
+    ],
+)
+def test_a_stack_of_copies_gives_what_each_copy_would(f):
+    copies = np.random.default_rng(0).normal(size=(3, 2, 3))
+    together = f(Tensor.holding(Stacked(copies))).value.copies
+    np.testing.assert_allclose(together, [f(copy) for copy in copies])

@@ -14,7 +14,7 @@ def as_numbers(data: Any) -> np.ndarray:
         array = np.array(array.tolist())
     if array.dtype.kind not in "biuf":
         raise TypeError(f"Expected real numbers, but got {array.dtype} data: {data!r:.80}")
-    if np.any(getattr(data, "_mask", False)):
+    if hasattr(data, "_mask") and np.any(data._mask):
         raise ValueError("The data has masked entries. Fill or drop them first.")
     return array
 

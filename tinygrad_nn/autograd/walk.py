@@ -69,10 +69,10 @@ def walk(
         g = grads.pop(node.serial)
         finished.append((node, g))
         for position, x in enumerate(node.inputs):
-            if getattr(x, "requires_grad", False) and x.serial >= since:
+            if getattr(x, "requires_grad", False) and (key := x.serial) >= since:
                 raw = apply_rule(node, position, g)
                 share = unbroadcast(raw, node, position)
-                total = grads[x.serial] = grads[x.serial] + share if x.serial in grads else share
+                total = grads[key] = grads[key] + share if key in grads else share
                 if watch:
                     watch(Edge(node, position, g, raw, share, total))
     return finished

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,10 +84,14 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
     precision = min(dtype for dtype in dtypes if dtype.kind == "f")
     size = max(float(np.vdot(abs(output), weights)), problem.inner_size)
 
-    evaluate = problem.quick_output()
-
     def f() -> float:
-        return float(evaluate()) if output.ndim == 0 else float(np.vdot(evaluate(), weights))
+        return float(np.vdot(problem.output(), weights))
+
+    def f_of_copies(x: np.ndarray, copies: np.ndarray) -> np.ndarray:
+        outputs = problem.outputs(x, copies.reshape(len(copies), *x.shape))
+        return outputs.reshape(len(copies), -1) @ weights.ravel()
+
+    widest = max((node.size for node in problem.nodes), default=1)
 
     every = sum(x.size for x in problem.arrays) <= SMALL if every is None else every
     report = Report(True, every_entry=every)
@@ -98,7 +103,7 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
             continue
         comparison = Comparison(f, x, claimed, size, precision, eps)
         if every or x.size <= 20:
-            readings = [comparison.entry(i) for i in range(x.size)]
+            readings = comparison.every_entry(partial(f_of_copies, x), widest)
         else:
             readings = sample(comparison, x.shape, rng)
         # Where several kinks meet, the chain rule may land outside the one-sided slopes.

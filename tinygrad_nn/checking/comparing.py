@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tinygrad_nn.checking.slopes import measure
 
 TOLERANCE = 1e-5  # relative to each entry
+STACKED_ENTRIES = 2**19  # bounds the memory of evaluating many nudges at once
 CAREFUL_FAILURES = 10  # once so many entries are surely wrong, one difference will do for the rest
 
 
@@ -46,9 +48,24 @@ class Comparison:
         self.shifts = abs(self.claimed) * magnitudes  # how much rounding x itself can move f
         self.largest = float(np.max(abs(self.claimed), initial=0))
 
-    def entry(self, i: int) -> Reading:
+    def entry(self, i: int, sides: Any = None) -> Reading:
         scale = self.scales.item(i)
-        return self._read(i, i, scale, self.claimed.item(i), scale)
+        return self._read(i, i, scale, self.claimed.item(i), scale, sides)
+
+    def every_entry(self, f_of_copies: Callable[[np.ndarray], Any], widest: int) -> list[Reading]:
+        """`f_of_copies` is `f` for a stack of copies of `x`; no value in it exceeds `widest`."""
+        sides: list[Any] = [None] * self.x.size
+        count = max(1, min(self.x.size, STACKED_ENTRIES // max(widest, self.x.size)))
+        with suppress(Exception):  # `f` branches on a value, say: then it is called entry by entry
+            copies = np.tile(self.x, (2, count, 1))
+            for start in range(0, self.x.size, count):
+                entries = np.arange(start, min(start + count, self.x.size))
+                nudged = np.s_[:, entries - start, entries]
+                copies[nudged] += np.outer([self.eps, -self.eps], self.scales[entries])
+                values = f_of_copies(copies.reshape(2 * count, -1)).reshape(2, count)
+                copies[nudged] = self.x[entries]
+                sides[start : start + len(entries)] = values.T[: len(entries)].tolist()
+        return [self.entry(i, both) for i, both in enumerate(sides)]
 
     def direction(self, rng: np.random.Generator, part: slice = slice(None)) -> Reading:
         scales = self.scales[part]
@@ -66,11 +83,13 @@ class Comparison:
                 stop = middle
         return self.entry(start)
 
-    def _read(self, entry: int | None, part: Any, way: Any, claim: float, unit: float) -> Reading:
-        """Move `x[part]` along `way`, which is `unit` long."""
-        origin = self.x[part].copy()
+    def _read(
+        self, entry: int | None, part: Any, way: Any, claim: float, unit: float, sides: Any = None
+    ) -> Reading:
+        """Move `x[part]` along `way`, which is `unit` long. `sides` is `f` at ±eps, if known."""
 
         def along(t: float) -> float:
+            origin = self.x[part].copy()
             self.x[part] = origin + t * way
             try:
                 return self.f()
@@ -79,7 +98,7 @@ class Comparison:
             finally:
                 self.x[part] = origin
 
-        ahead, behind, step = along(self.eps), along(-self.eps), self.eps * unit
+        (ahead, behind), step = sides or (along(self.eps), along(-self.eps)), self.eps * unit
         numeric = (ahead - behind) / (2 * step)
         gap = abs(ahead + behind - 2 * self.centre) / step
         noise = min(self.rounding * self.size / step, TOLERANCE * self.largest)

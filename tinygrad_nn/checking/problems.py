@@ -15,6 +15,7 @@ from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.transforms import RecordedCall, in_order_of
 from tinygrad_nn.autograd.values import as_numbers
+from tinygrad_nn.checking.stacked import Stacked
 from tinygrad_nn.support.nested import leaves, with_leaves
 
 
@@ -41,8 +42,9 @@ class Problem(ABC):
     def claim(self, weights: np.ndarray) -> list[np.ndarray]:
         """The gradient of Σ weights · output that is to be checked, for each array."""
 
-    def quick_output(self) -> Callable[[], np.ndarray]:
-        return self.output
+    def outputs(self, x: np.ndarray, copies: np.ndarray) -> np.ndarray:
+        """`output` with each of `copies` in place of the array `x`, if `f` takes them at once."""
+        raise NotImplementedError
 
     def check_only(self, places: list[int]) -> None:
         self.places = places
@@ -88,13 +90,9 @@ class EngineProblem(Problem):
     def output(self) -> np.ndarray:
         return value_of(self._run(self.filled([Tensor.holding(x[()]) for x in self.arrays])))
 
-    def quick_output(self) -> Callable[[], np.ndarray]:
-        """Most functions also run on plain arrays, which spares every op the Tensor's cost."""
-        views = self.filled([np.broadcast_to(x, x.shape) for x in self.arrays])  # read-only
-        with suppress(Exception):  # it uses a method that only Tensors have, say
-            if np.allclose(self._run(views), self.output(), rtol=1e-12, atol=0):
-                return lambda: value_of(self._run(views))
-        return self.output
+    def outputs(self, x: np.ndarray, copies: np.ndarray) -> np.ndarray:
+        values = [Stacked(copies) if array is x else array[()] for array in self.arrays]
+        return value_of(self._run(self.filled(map(Tensor.holding, values)))).copies
 
     def claim(self, weights: np.ndarray) -> list[np.ndarray]:
         call = RecordedCall(lambda xs: self._run(self.filled(xs)), 0, (self.arrays,), {})
