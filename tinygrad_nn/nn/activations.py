@@ -48,13 +48,8 @@ sigmoid, softplus = map(_on_tensors, (neural.sigmoid, neural.softplus))
 silu, gelu = map(_on_tensors, (neural.silu, neural.gelu))
 softmax, log_softmax = map(_on_tensors, (neural.softmax, neural.log_softmax))
 
-BY_NAME: dict[str, Function] = {
-    function.__name__: function
-    for function in (
-        *(linear, relu, leaky_relu, elu, sigmoid, tanh),
-        *(softplus, silu, gelu, softmax, log_softmax),
-    )
-}
+ALL = (linear, relu, leaky_relu, elu, sigmoid, tanh, softplus, silu, gelu, softmax, log_softmax)
+BY_NAME: dict[str, Function] = {function.__name__: function for function in ALL}
 
 
 def get(activation: Any) -> Function:

@@ -18,7 +18,12 @@ Logs = dict[str, float]
 
 
 class History:
-    """What `fit` returns. `history` has each figure by epoch; `engine` is the engine that ran."""
+    """What `fit` returns. `history` has each figure by epoch; `engine` is the engine that ran.
+
+    >>> model = nn.MLP([1, 1]); model.compile(loss="mse", metrics=["mae"])
+    >>> model.fit([1], [2], epochs=3, verbose=0)
+    <History of 3 epochs: loss, mae>
+    """
 
     def __init__(self) -> None:
         self.history: dict[str, list[float]] = {"loss": []}
@@ -78,7 +83,10 @@ def listeners(callbacks: list[Callback]) -> dict[str, list[Callable[..., None]]]
 
 
 class LearningRateScheduler(Callback):
-    """Sets the learning rate to `schedule(epoch, rate)` or `schedule(epoch)` before each epoch."""
+    """Sets the learning rate to `schedule(epoch, rate)` or `schedule(epoch)` before each epoch.
+
+    >>> halve = LearningRateScheduler(lambda epoch, rate: rate / 2)
+    """
 
     def __init__(self, schedule: Callable[..., float]) -> None:
         self.schedule = schedule
@@ -99,10 +107,10 @@ class Watcher(Callback):
 
     def has_improved(self, logs: Logs) -> bool:
         if self.monitor not in logs:
-            advice = "Give fit some validation_data." if "val_loss" not in logs else ""
-            raise ValueError(
-                f"There is no {self.monitor!r} among {list(logs)} to monitor. {advice}"
-            )
+            advice = suggest(self.monitor, logs)
+            if self.monitor.startswith("val_") and "val_loss" not in logs:
+                advice = "Give fit some validation_data."
+            raise ValueError(f"There is no {self.monitor!r} to monitor. {advice}")
         value, sign = logs[self.monitor], 1 if self._should_rise() else -1
         gain = math.inf if self.best is None else sign * (value - self.best)
         if improved := math.isfinite(value) and gain > self.min_delta:
@@ -177,7 +185,11 @@ class ModelCheckpoint(Watcher):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if not self.save_best_only or self.has_improved(logs):
-            path = self.filepath.format(epoch=epoch + 1, **logs)
+            fields = logs | {"epoch": epoch + 1}
+            try:
+                path = self.filepath.format(**fields)
+            except LookupError:
+                raise ValueError(f"{self.filepath!r} can name only {list(fields)}.") from None
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
             self.model.save(path)
             if self.verbose:

@@ -11,6 +11,8 @@ from tinygrad_nn.support.text import suggest
 F = TypeVar("F", bound=Callable[..., Any])
 
 BUILT_IN: dict[str, type] = {}  # every component that this package defines, by class name
+_AS_DEFINED: dict[type, dict[str, Any]] = {}  # the methods of each
+_SETTINGS: dict[type, list[str]] = {}  # the keywords of each
 
 
 class Component:
@@ -21,12 +23,12 @@ class Component:
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("tinygrad_nn."):
             BUILT_IN[cls.__name__] = cls
-            _AS_DEFINED[cls] = _methods(cls)
+            _AS_DEFINED[cls], _SETTINGS[cls] = _methods(cls), _settings(cls)
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         self = super().__new__(cls)
         if cls in _AS_DEFINED:
-            _check_spelling(cls.__name__, options, _settings(cls))
+            _check_spelling(cls.__name__, options, _SETTINGS[cls])
         else:
             self._made_by = functools.partial(cls, *args, **options)
         return self
@@ -34,15 +36,20 @@ class Component:
     def get_config(self) -> dict[str, Any]:
         """The keyword arguments that would build this again."""
         if type(self) in _AS_DEFINED:
-            return {key: getattr(self, key) for key in _settings(type(self)) if hasattr(self, key)}
+            return {key: getattr(self, key) for key in _SETTINGS[type(self)] if hasattr(self, key)}
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return dict(zip(names, self._made_by.args, strict=False)) | self._made_by.keywords
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles skip `__new__`, which would use up a layer's name."""
+        return _blank, (type(self),), self.__getstate__()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {getattr(self, 'name', '')}".rstrip() + ">"
 
 
-_AS_DEFINED: dict[type, dict[str, Any]] = {}
+def _blank(cls: type) -> Any:
+    return object.__new__(cls)
 
 
 def is_built_in(cls: type) -> bool:
@@ -54,7 +61,6 @@ def _methods(cls: type) -> dict[str, Any]:
     return {name: member for name, member in vars(cls).items() if callable(member)}
 
 
-@functools.cache
 def _settings(cls: Any) -> list[str]:
     """The keywords of the constructor, and of each parent's that it passes `**options` on to."""
     names = []
@@ -102,6 +108,7 @@ def choose(kind: str, wanted: Any, choices: Mapping[str, Any]) -> Any:
 
 
 def by_name(*classes: type, **aliases: type) -> dict[str, Any]:
+    """The choices for `choose`."""
     return {snake_case(cls.__name__): cls for cls in classes} | aliases
 
 

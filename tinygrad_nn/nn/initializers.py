@@ -35,28 +35,40 @@ class Constant(Initializer):
     """
 
     def __init__(self, value: Any = 0.0) -> None:
-        self.value = np.asarray(value).tolist()
+        self.value = np.array(value) if np.ndim(value) else float(value)
 
     def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
         return np.full(shape, self.value)
 
 
 class Zeros(Constant):
-    """Every weight is 0: fine for biases, but it leaves a layer's units identical for ever."""
+    """Every weight is 0: fine for biases, but it leaves a layer's units identical for ever.
+
+    >>> Zeros()((2,)).tolist()
+    [0.0, 0.0]
+    """
 
     def __init__(self) -> None:
         self.value = 0.0
 
 
 class Ones(Constant):
-    """Every weight is 1."""
+    """Every weight is 1.
+
+    >>> Ones()((2,)).tolist()
+    [1.0, 1.0]
+    """
 
     def __init__(self) -> None:
         self.value = 1.0
 
 
 class RandomUniform(Initializer):
-    """Uniform in [minval, maxval]. The lecture's ±ε is `RandomUniform(-eps, eps)`."""
+    """Uniform in [minval, maxval]. The lecture's ±ε is `RandomUniform(-eps, eps)`.
+
+    >>> print(abs(RandomUniform(-0.12, 0.12)((400, 25))).max().round(2))
+    0.12
+    """
 
     def __init__(
         self, minval: float = -0.05, maxval: float = 0.05, seed: int | None = None
@@ -68,7 +80,11 @@ class RandomUniform(Initializer):
 
 
 class RandomNormal(Initializer):
-    """Normal, with this mean and standard deviation."""
+    """Normal, with this mean and standard deviation.
+
+    >>> print(RandomNormal(stddev=0.5)((400, 25)).std().round(1))
+    0.5
+    """
 
     def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: int | None = None) -> None:
         self.mean, self.stddev, self.seed = mean, stddev, seed
@@ -89,28 +105,44 @@ class GlorotUniform(Initializer):
 
 
 class GlorotNormal(Initializer):
-    """Truncated normal, with variance 2 / (fan_in + fan_out)."""
+    """Truncated normal, with variance 2 / (fan_in + fan_out).
+
+    >>> print(GlorotNormal()((100, 100)).var().round(2))
+    0.01
+    """
 
     def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
         return _truncated_normal(2 / sum(_fans(shape)), shape, generator)
 
 
 class HeUniform(Initializer):
-    """Uniform, with variance 2 / fan_in, which suits relu."""
+    """Uniform, with variance 2 / fan_in, which suits relu.
+
+    >>> print(HeUniform()((100, 100)).var().round(2))
+    0.02
+    """
 
     def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
         return _uniform(2 / _fans(shape)[0], shape, generator)
 
 
 class HeNormal(Initializer):
-    """Truncated normal, with variance 2 / fan_in, which suits relu."""
+    """Truncated normal, with variance 2 / fan_in, which suits relu.
+
+    >>> print(HeNormal()((100, 100)).var().round(2))
+    0.02
+    """
 
     def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
         return _truncated_normal(2 / _fans(shape)[0], shape, generator)
 
 
 class Orthogonal(Initializer):
-    """Orthonormal rows or columns, so that repeated products keep lengths as they are."""
+    """Orthonormal rows or columns, so that repeated products keep lengths as they are.
+
+    >>> q = Orthogonal()((3, 3)); np.allclose(q.T @ q, np.eye(3), atol=1e-6)
+    True
+    """
 
     def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
         rows, columns = math.prod(shape[:-1]), shape[-1]
@@ -140,14 +172,22 @@ def _truncated_normal(variance: float, shape: Shape, generator: np.random.Genera
 
 
 BY_NAME = by_name(
-    *(Zeros, Ones, RandomUniform, RandomNormal, Orthogonal),
-    *(GlorotUniform, GlorotNormal, HeUniform, HeNormal),
+    Zeros,
+    Ones,
+    RandomUniform,
+    RandomNormal,
+    Orthogonal,
+    GlorotUniform,
+    GlorotNormal,
+    HeUniform,
+    HeNormal,
     uniform=RandomUniform,
     normal=RandomNormal,
 )
 
 
 def get(initializer: Any) -> Callable[..., Any]:
+    """The initializer for a name such as "he_normal", a class, an instance or a function."""
     initializer = choose("initializer", initializer, BY_NAME)
     if not callable(initializer):
         raise TypeError(f"An initializer is a name or a function of a shape, not {initializer!r}.")

@@ -18,7 +18,14 @@ EPSILON = 1e-7  # plain probabilities are kept this far from 0 and 1, as in Kera
 
 
 class Loss(Component):
-    """Subclass this and write `call`, or give `compile` a function of (y_true, y_pred)."""
+    """Subclass this and write `call`, or give `compile` a function of (y_true, y_pred).
+
+    >>> class Quartic(Loss):
+    ...     def call(self, y_true, y_pred):
+    ...         return (y_pred - y_true) ** 4
+    >>> Quartic()([0, 0], [0.0, 2.0]).item()
+    8.0
+    """
 
     is_classifier = False
 
@@ -37,19 +44,15 @@ class Loss(Component):
             )
         y_true = self.prepare(_as_array(y_true), y_pred.shape, y_pred.dtype)
         losses = as_tensor(self.call(y_true, y_pred))
-        if sample_weight is not None:
-            weights = _as_array(sample_weight).astype(losses.dtype)
-            if weights.shape != losses.shape[: weights.ndim]:
-                raise ValueError(
-                    f"Got weights of shape {weights.shape} for losses of {losses.shape}."
-                )
-            losses = losses * weights.reshape(weights.shape + (1,) * (losses.ndim - weights.ndim))
-        return losses.mean()
+        return (losses if sample_weight is None else _weighted(losses, sample_weight)).mean()
 
     def prepare(self, y: Array, outputs: Shape, dtype: np.dtype) -> Array:
         """The targets in the form that `call` takes, for outputs of this shape and dtype."""
         y = y.reshape(outputs) if targets.is_alignable(y.shape, outputs) else y
-        return _cast(y, dtype) if y.dtype.kind == "f" else y
+        if y.shape[:1] != outputs[:1] and y.ndim:
+            raise ValueError(f"The targets have shape {y.shape}, but the outputs have {outputs}.")
+        # Whole numbers can still index, but are widened: in uint8, 0 − 1 is 255.
+        return _cast(y, dtype if y.dtype.kind == "f" else np.dtype(np.int64))
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
         """The loss of each example, or of each output."""
@@ -61,6 +64,8 @@ class Loss(Component):
 
 
 class FunctionLoss(Loss):
+    """What `compile` makes of a function of (y_true, y_pred)."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
@@ -223,15 +228,15 @@ class SparseCategoricalCrossentropy(Crossentropy):
     1000.0
     """
 
+    advice = "For one-hot rows, use CategoricalCrossentropy."
+
     def prepare(self, y: Array, outputs: Shape, dtype: np.dtype) -> Array:
         if outputs[-1:] in ((), (1,)):
             raise ValueError(
                 "A softmax over one unit is always 1. Give the last layer one unit per class, or "
                 "use one sigmoid unit with BinaryCrossentropy."
             )
-        y = targets.aligned(
-            y, outputs[:-1], outputs, "For one-hot rows, use CategoricalCrossentropy."
-        )
+        y = targets.aligned(y, outputs[:-1], outputs, self.advice)
         targets.check_labels(y, outputs[-1])
         return _cast(value_of(y), np.dtype(np.int64))
 
@@ -250,6 +255,17 @@ _label_cross_entropy = Op(
 )
 
 
+def _weighted(losses: Tensor, sample_weight: Any) -> Tensor:
+    weights = _as_array(sample_weight).astype(losses.dtype)
+    weights = weights[:, 0] if weights.shape[1:] == (1,) else weights
+    if weights.shape != losses.shape[: weights.ndim]:
+        raise ValueError(
+            f"Got weights of shape {weights.shape} for losses of shape {losses.shape}. Give one "
+            "weight per example, and let a loss of your own return one value per example."
+        )
+    return losses * weights.reshape(weights.shape + (1,) * (losses.ndim - weights.ndim))
+
+
 def _log_probabilities(p: Tensor) -> Array:
     return np.log((p / p.sum(axis=-1, keepdims=True)).clip(EPSILON, 1 - EPSILON))
 
@@ -263,14 +279,20 @@ def _cast(y: Array, dtype: np.dtype) -> Array:
 
 
 BY_NAME = by_name(
-    *(MeanSquaredError, MeanAbsoluteError, Huber, Hinge),
-    *(BinaryCrossentropy, CategoricalCrossentropy, SparseCategoricalCrossentropy),
+    MeanSquaredError,
+    MeanAbsoluteError,
+    Huber,
+    Hinge,
+    BinaryCrossentropy,
+    CategoricalCrossentropy,
+    SparseCategoricalCrossentropy,
     mse=MeanSquaredError,
     mae=MeanAbsoluteError,
 )
 
 
 def get(loss: Any) -> Loss:
+    """The loss for a name such as "mse", a class, an instance or a function."""
     loss = choose("loss", loss, BY_NAME)
     if not callable(loss):
         raise TypeError(f"compile needs a loss, such as loss='mse', but got {loss!r}.")

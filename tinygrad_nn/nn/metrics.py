@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.autograd.values import as_numbers
 from tinygrad_nn.dispatch import Array
 from tinygrad_nn.nn import losses, targets
+from tinygrad_nn.nn.activations import as_tensor, softmax
 from tinygrad_nn.nn.component import Component, by_name, choose, number, snake_case
 from tinygrad_nn.nn.losses import Loss
 
@@ -23,7 +26,16 @@ class Metric(Component):
     def __init__(self, name: str | None = None) -> None:
         self.name = name or snake_case(type(self).__name__)
 
+    def __call__(self, y_true: Any, y_pred: Any) -> float:
+        """The figure for these targets and predicted probabilities."""
+        y_pred, loss = as_tensor(y_pred), Loss()
+        y_true = loss.prepare(as_numbers(value_of(y_true)), y_pred.shape, y_pred.dtype)
+        self.check(y_true, y_pred, loss)
+        top, bottom = self.fraction(y_true, y_pred, loss)
+        return float(top) / float(bottom) if bottom else 0.0
+
     def fraction(self, y_true: Array, y_pred: Tensor, loss: Loss) -> Fraction:
+        """One batch's numerator and denominator."""
         raise NotImplementedError
 
     def check(self, y_true: Array, y_pred: Tensor, loss: Loss) -> None:
@@ -31,7 +43,11 @@ class Metric(Component):
 
 
 class Mean(Metric):
-    """The mean of a loss, or of any function of (y_true, y_pred)."""
+    """The mean of a loss, or of any function of (y_true, y_pred).
+
+    >>> Mean("mae")([0, 0], [1, 3])
+    2.0
+    """
 
     def __init__(self, of: Any, name: str | None = None) -> None:
         self.of = losses.get(of)
@@ -46,18 +62,34 @@ class Mean(Metric):
 
 
 class Accuracy(Metric):
-    """Right answers / all answers. The loss tells what an answer is: a class, or a yes or no."""
+    """Right answers / all answers. The loss tells what an answer is: a class, or a yes or no.
+
+    `one_class` overrules it: True compares the largest output, False each output's yes or no.
+
+    >>> Accuracy()([1, 0], [[0.2, 0.8], [0.4, 0.6]])
+    0.5
+    """
+
+    def __init__(self, name: str | None = None, one_class: bool | None = None) -> None:
+        super().__init__(name)
+        self.one_class = one_class
 
     def fraction(self, y_true: Array, y_pred: Tensor, loss: Loss) -> Fraction:
-        predicted = decide(y_pred, loss)
-        if not picks_one_class(y_pred, loss):
-            y_true = y_true > 0.5
-        elif y_true.shape == y_pred.shape:
-            y_true = y_true.argmax(axis=-1)
-        return _count(predicted == y_true.reshape(predicted.shape), y_pred), predicted.size
+        if picks_one_class(y_pred, loss) if self.one_class is None else self.one_class:
+            predicted = y_pred.value.argmax(axis=-1)
+            truth = y_true.argmax(axis=-1) if y_true.shape == y_pred.shape else y_true
+        else:
+            predicted, truth = _says_yes(y_pred, loss, 0.5), y_true > 0.5
+        return _count(predicted == truth.reshape(predicted.shape), y_pred), predicted.size
 
     def check(self, y_true: Array, y_pred: Tensor, loss: Loss) -> None:
-        if not loss.is_classifier and y_true.shape[1:] == y_pred.shape[1:]:
+        are_labels = y_true.shape[1:] != y_pred.shape[1:]
+        is_yes_or_no = y_pred.shape[1:] in ((), (1,))
+        if (self.one_class and is_yes_or_no) or (self.one_class is False and are_labels):
+            raise ValueError(f"{self.name} does not suit these targets. Use 'accuracy'.")
+        if are_labels:
+            targets.check_labels(y_true, y_pred.shape[-1])
+        elif not loss.is_classifier:
             rule = f"{self.name} needs targets of 0 and 1. For regression, use the metric 'mae'."
             targets.check_among(y_true, (0, 1), rule)
 
@@ -74,12 +106,14 @@ class YesRate(Metric):
     def answers(self, y_true: Array, y_pred: Tensor, loss: Loss) -> tuple[Array, Array]:
         """Where the truth is yes, and where the model says yes."""
         if picks_one_class(y_pred, loss):
-            p = y_pred.softmax().value if loss.sees_logits(y_pred) else y_pred.value  # type: ignore
+            p = softmax(y_pred).value if loss.sees_logits(y_pred) else y_pred.value
             said = p > self.thresholds
         else:
             said = _says_yes(y_pred, loss, self.thresholds)
-        is_sparse = y_true.shape != y_pred.shape
-        truth = y_true[..., None] == np.arange(y_pred.shape[-1]) if is_sparse else y_true > 0.5
+        if y_true.shape == y_pred.shape:
+            truth = y_true > 0.5
+        else:
+            truth = y_true.reshape(*y_pred.shape[:-1], 1) == np.arange(y_pred.shape[-1])
         if self.class_id is None:
             return truth, said
         return truth[..., self.class_id], said[..., self.class_id]
@@ -88,10 +122,17 @@ class YesRate(Metric):
         Accuracy(self.name).check(y_true, y_pred, loss)
         if self.class_id is None and picks_one_class(y_pred, loss):
             raise ValueError(f"Say which class is the yes: {type(self).__name__}(class_id=1).")
+        outputs = y_pred.shape[-1] if y_pred.ndim > 1 else 0
+        if self.class_id not in (None, *range(outputs)):
+            raise ValueError(f"class_id is {self.class_id}, but there are {outputs} output(s).")
 
 
 class Precision(YesRate):
-    """True positives / predicted positives: when the model says yes, how often is it right?"""
+    """True positives / predicted positives: when the model says yes, how often is it right?
+
+    >>> Precision()([1, 0, 0], [0.9, 0.8, 0.1])
+    0.5
+    """
 
     def fraction(self, y_true: Array, y_pred: Tensor, loss: Loss) -> Fraction:
         truth, said = self.answers(y_true, y_pred, loss)
@@ -99,7 +140,11 @@ class Precision(YesRate):
 
 
 class Recall(YesRate):
-    """True positives / actual positives: how many of the real yeses does the model find?"""
+    """True positives / actual positives: how many of the real yeses does the model find?
+
+    >>> Recall()([1, 0, 0], [0.9, 0.8, 0.1])
+    1.0
+    """
 
     def fraction(self, y_true: Array, y_pred: Tensor, loss: Loss) -> Fraction:
         truth, said = self.answers(y_true, y_pred, loss)
@@ -121,28 +166,28 @@ def decide(y_pred: Tensor, loss: Loss) -> Array:
 
 
 def _says_yes(y_pred: Tensor, loss: Loss, probability: float) -> Array:
-    if loss.sees_logits(y_pred):
-        return y_pred.value > (
-            math.log(probability / (1 - probability)) if probability else -np.inf
-        )
-    return y_pred.value > probability
+    if not loss.sees_logits(y_pred):
+        return y_pred.value > probability
+    logit = math.log(probability / (1 - probability)) if probability else -np.inf
+    return y_pred.value > logit
 
 
 def _count(mask: Array, like: Tensor) -> Array:
     return mask.astype(like.dtype).sum()
 
 
-ACCURACIES = (
-    "accuracy",
-    "acc",
-    "binary_accuracy",
-    "categorical_accuracy",
-    "sparse_categorical_accuracy",
-)
+ACCURACIES = {  # each name's `one_class`
+    "accuracy": None,
+    "acc": None,
+    "binary_accuracy": False,
+    "categorical_accuracy": True,
+    "sparse_categorical_accuracy": True,
+}
 
 
 def get(metric: Any) -> Metric:
+    """The metric for a name such as "accuracy", a class, an instance, a loss or a function."""
     if isinstance(metric, str) and metric.lower() in ACCURACIES:
-        return Accuracy(metric)
+        return Accuracy(metric, ACCURACIES[metric.lower()])
     chosen = choose("metric", metric, by_name(Accuracy, Precision, Recall) | losses.BY_NAME)
     return chosen if isinstance(chosen, Metric) else Mean(metric)

@@ -57,7 +57,10 @@ class Model(Layer):
         metrics: Any = None,
         engine: str = "auto",
     ) -> None:
-        """Choose how to learn. `engine` is "auto", "eager", "numpy" or "numba"."""
+        """Choose how to learn. `engine` is "auto", "eager", "numpy" or "numba".
+
+        >>> nn.MLP([2, 3]).compile(nn.Adam(0.01), "mse", metrics=["mae"])
+        """
         if engine not in ENGINES:
             raise ValueError(f"Unknown engine {engine!r}. {suggest(str(engine), ENGINES)}")
         listed = metrics if isinstance(metrics, list | tuple) else [metrics] * (metrics is not None)
@@ -84,18 +87,24 @@ class Model(Layer):
         sample_weight: Any = None,
         initial_epoch: int = 0,
     ) -> History:
-        """Train on the rows of `x` and `y`, continuing from the present weights."""
+        """Train on the rows of `x` and `y`, continuing from the present weights.
+
+        It runs the epochs from `initial_epoch` up to `epochs`. Each takes one step per batch.
+
+        >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
+        >>> model.compile(nn.SGD(0.125), "mse")
+        >>> model.fit([1], [4], epochs=3, verbose=0).history
+        {'loss': [4.0, 1.0, 0.25]}
+        """
         batch_size = whole_number("batch_size", 32 if batch_size is None else batch_size)
-        numbers = range(
-            whole_number("initial_epoch", initial_epoch, 0), whole_number("epochs", epochs, 0)
-        )
+        first = whole_number("initial_epoch", initial_epoch, least=0)
+        numbers = range(first, whole_number("epochs, which counts from the start,", epochs, first))
         train = data.labelled(self, x, y, sample_weight, class_weight)
+        self.optimizer.check_is_for(self.weights)
         self.columns = self.columns or getattr(self.first_layer, "columns", None) or column_names(x)
         self.target_columns = self.target_columns or column_names(y)
         if validation_data is not None:
-            if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
-                raise TypeError("validation_data is (X, y) or (X, y, sample_weight).")
-            held_out: data.Data | None = data.labelled(self, *validation_data)
+            held_out: data.Data | None = data.for_validation(self, validation_data)
         elif number("validation_split", validation_split, below=1):
             plain = train if class_weight is None else data.labelled(self, x, y, sample_weight)
             cut = data.validation_cut(self, train, validation_split)
@@ -120,7 +129,13 @@ class Model(Layer):
         sample_weight: Any = None,
         return_dict: bool = False,
     ) -> Any:
-        """The loss, penalties included; or with metrics, the list of the loss and the metrics."""
+        """The loss, penalties included; or with metrics, the list of the loss and the metrics.
+
+        >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
+        >>> model.compile(loss="mse", metrics=["mae"])
+        >>> model.evaluate([1, 2], [2, 8])
+        [8.0, 2.0]
+        """
         test = data.labelled(self, x, y, sample_weight)
         figures = inference.figures(self, test, batch_size)
         if verbose:
@@ -131,32 +146,59 @@ class Model(Layer):
 
     @spellchecked
     def predict(self, x: Any, batch_size: int | None = None, verbose: Any = 0) -> np.ndarray:
-        """The last layer's outputs, one row per example."""
+        """The last layer's outputs, one row per example.
+
+        >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
+        >>> model.predict([[1], [3]]).tolist()
+        [[2.0], [6.0]]
+        """
         return inference.predictions(self, data.features(self, x), batch_size)
 
     def predict_classes(self, x: Any) -> np.ndarray:
-        """The likeliest class of each row; for yes/no outputs, 1 or 0 for each."""
+        """The likeliest class of each row; for yes/no outputs, 1 or 0 for each.
+
+        >>> model = nn.MLP([1, 2]); model.set_weights([[[-1, 1]], [0, 0]])
+        >>> model.predict_classes([[-5], [5]])
+        array([0, 1])
+        """
         rows = data.features(self, x)
         outputs = Tensor.holding(inference.predictions(self, rows, None))
         outputs.activation = data.first_output(self, rows).activation
-        as_logits = losses.SparseCategoricalCrossentropy(from_logits=True)
-        by_default = losses.BinaryCrossentropy() if outputs.activation == "sigmoid" else as_logits
-        classes = metrics_module.decide(outputs, vars(self).get("loss", by_default)).astype(
-            np.int64
-        )
+        if hasattr(self, "loss"):
+            loss = self.loss
+        elif outputs.activation == "sigmoid":
+            loss = losses.BinaryCrossentropy()
+        else:
+            loss = losses.SparseCategoricalCrossentropy(from_logits=True)
+        classes = metrics_module.decide(outputs, loss).astype(np.int64)
         return classes[:, 0] if classes.shape[1:] == (1,) else classes
 
     def compute_loss(
         self, x: Any, y: Any, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> Tensor:
-        """The loss plus the penalties, ready for `backward()` in a loop of your own."""
-        y_pred = self(x, training=training) if y_pred is None else y_pred
+        """The loss plus the penalties, ready for `backward()` in a loop of your own.
+
+        >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
+        >>> model.compile(loss="mse")
+        >>> model.compute_loss([[1]], [5]).backward()
+        >>> model.layers[0].kernel.grad.item()  # 2 · (ŷ − y) · x
+        -6.0
+        """
+        if y_pred is None:
+            if not isinstance(x, DuckArray) and np.ndim(x) == 1:  # one example, or one feature?
+                x = data.features(self, x, np.size(y) if np.size(y) == len(x) else None).arrays[0]
+            y_pred = self(x, training=training)
         if not isinstance(y, DuckArray | np.ndarray):
             y = read(y, "y", y_pred.dtype, self.target_columns)
         return sum(self.losses, self.loss(y, y_pred, sample_weight))
 
     def gradcheck(self, x: Any, y: Any, **options: Any) -> Any:
-        """`tn.gradcheck` of the loss in every trainable weight, on a float64 copy of the model."""
+        """`tn.gradcheck` of the loss in every trainable weight, on a float64 copy of the model.
+
+        >>> model = nn.MLP([2, 3, 1], "tanh"); model.compile(loss="mse")
+        >>> model.gradcheck([[0.5, -1.0]], [2.0]).ok
+        True
+        """
         from tinygrad_nn.nn.checking import check_model
 
         return check_model(self, x, y, **options)
@@ -175,14 +217,12 @@ class Model(Layer):
 
     def summary(self) -> None:
         """Print each layer with its output shape and its number of weights."""
-        rows = [
-            (
-                f"{x.name} ({type(x).__name__})",
-                x.output_shape or "?",
-                f"{x.count_params():,}" if x.built else "not built",
+        rows = []
+        for layer in self.layers:
+            count = f"{layer.count_params():,}" if layer.built else "not built"
+            rows.append(
+                (f"{layer.name} ({type(layer).__name__})", layer.output_shape or "?", count)
             )
-            for x in self.layers
-        ]
         trainable = sum(weight.size for weight in self.trainable_weights)
         print(f'Model: "{self.name}"')
         print(table(["Layer (type)", "Output Shape", "Param #"], rows))
@@ -191,6 +231,11 @@ class Model(Layer):
         print(f"Non-trainable params: {self.count_params() - trainable:,}")
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+        """The layer of this name, at any depth, or the one at this position.
+
+        >>> nn.Sequential([nn.Dense(3, name="hidden")]).get_layer("hidden").units
+        3
+        """
         if index is not None:
             return self.layers[index]
         named = {layer.name: layer for layer in [*self.walk(), *self.layers]}
@@ -205,6 +250,7 @@ class Model(Layer):
 
     @property
     def metrics_names(self) -> list[str]:
+        """The name of each figure that `evaluate` gives."""
         return ["loss", *(metric.name for metric in self.metrics)]
 
     @property
@@ -230,7 +276,7 @@ class Model(Layer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy continues the original's random stream."""
-        vars(self).update(state, generator_origin=random.generator())
+        super().__setstate__(state | {"generator_origin": random.generator()})
 
     def __getattr__(self, name: str) -> Any:
         if name in ("loss", "optimizer"):

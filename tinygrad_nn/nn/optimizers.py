@@ -22,6 +22,7 @@ class Optimizer(Component):
     """
 
     remembers: tuple[str, ...] = ()  # what it keeps for each weight, starting from zeros
+    _rate: Tensor | Callable[[Array], Array]
 
     def __init__(
         self,
@@ -53,12 +54,10 @@ class Optimizer(Component):
     @learning_rate.setter
     def learning_rate(self, rate: Any) -> None:
         if isinstance(rate, Iterable) and not isinstance(rate, str | Tensor | np.ndarray):
-            raise TypeError(
-                f"The first argument is the rate: write {type(self).__name__}(params=...)."
-            )
-        self._rate: Tensor | Callable[[Array], Array] = (
-            rate if callable(rate) else Tensor(number("learning_rate", rate), requires_grad=False)
-        )
+            raise TypeError(f"The rate comes first: write {type(self).__name__}(params=...).")
+        if not callable(rate):
+            rate = Tensor(number("learning_rate", rate), requires_grad=False)
+        self._rate = rate
 
     lr = learning_rate
 
@@ -69,14 +68,10 @@ class Optimizer(Component):
     def step(self) -> None:
         """Update each of `params` that a backward pass has reached since it last changed."""
         if self.params is None:
-            raise ValueError(
-                f"step() needs weights: {type(self).__name__}(params=model.parameters())."
-            )
+            raise ValueError(f"step() needs the weights: {type(self).__name__}(params=...).")
         fresh = [p for p in self.params if p.value is not None and p.grad_is_fresh]
         if not fresh:
-            raise ValueError(
-                "There are no fresh gradients. Call loss.backward() before each step()."
-            )
+            raise ValueError("There are no fresh gradients. Call backward() before each step().")
         self.apply([p.grad for p in fresh], fresh)
 
     def zero_grad(self) -> None:
@@ -84,7 +79,16 @@ class Optimizer(Component):
         for p in self.params or []:
             p.grad = None
 
+    def check_is_for(self, weights: list[Tensor]) -> None:
+        """Another model's step count would spoil schedules, and the start of Adam."""
+        if self.iterations.item() and self.memory and self.memory.keys().isdisjoint(weights):
+            raise ValueError(
+                "This optimizer has already trained another model. Give each model its own: "
+                f"compile(optimizer={type(self).__name__}(...))."
+            )
+
     def build(self, params: Iterable[Tensor]) -> None:
+        """Start the memory of any weight that has none."""
         for p in params:
             if p not in self.memory:
                 self.memory[p] = [Tensor.holding(np.zeros_like(p.value)) for _ in self.remembers]
@@ -96,9 +100,8 @@ class Optimizer(Component):
         self.iterations.value = self.iterations.value + 1
         for dtype in dict.fromkeys(p.precision for p in params):
             chosen = [i for i, p in enumerate(params) if p.precision == dtype]
-            columns = list(
-                zip(*([params[i], *self.memory[params[i]]] for i in chosen), strict=True)
-            )
+            rows = [(params[i], *self.memory[params[i]]) for i in chosen]
+            columns = list(zip(*rows, strict=True))  # the weights, then each kind of memory
             w, *memory = (_unroll([x.value for x in column]) for column in columns)
             g, lr = _unroll([grads[i] for i in chosen]), rate.astype(dtype)
             if self.weight_decay:
@@ -154,7 +157,14 @@ class SGD(Optimizer):
 
 
 class RMSprop(Optimizer):
-    """v = rho · v + (1 − rho) · g², then w −= lr · g / √(v + epsilon). The default of `compile`."""
+    """v = rho · v + (1 − rho) · g², then w −= lr · g / √(v + epsilon). The default of `compile`.
+
+    >>> w = Tensor(1.0)
+    >>> optimizer = RMSprop(0.1, rho=0.75, params=[w])
+    >>> (w**2).backward(); optimizer.step()
+    >>> round(w.item(), 4)
+    0.8
+    """
 
     remembers = ("mean_square",)
 
@@ -206,7 +216,14 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam, after w −= lr · weight_decay · w. Unlike an L2 penalty, this is not scaled by v."""
+    """Adam, after w −= lr · weight_decay · w. Unlike an L2 penalty, this is not scaled by v.
+
+    >>> w = Tensor(1.0)
+    >>> optimizer = AdamW(0.1, weight_decay=0.5, params=[w])
+    >>> (w**2).backward(); optimizer.step()
+    >>> round(w.item(), 4)
+    0.85
+    """
 
     def __init__(
         self, learning_rate: Any = 0.001, weight_decay: float = 0.004, **options: Any
@@ -238,6 +255,7 @@ def _checked(params: Any) -> list[Tensor]:
 
 
 def get(optimizer: Any) -> Optimizer:
+    """The optimiser for a name such as "adam", a class or an instance."""
     optimizer = choose("optimizer", optimizer, by_name(SGD, RMSprop, Adam, AdamW))
     if not isinstance(optimizer, Optimizer):
         raise TypeError(

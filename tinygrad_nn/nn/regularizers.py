@@ -62,6 +62,7 @@ l1, l2 = L1, L2
 
 
 def get(regularizer: Any) -> Callable[[Tensor], Any] | None:
+    """The regularizer for "l1", "l2", a class, an instance, a function or None."""
     regularizer = choose("regularizer", regularizer, by_name(L1, L2))
     if regularizer is not None and not callable(regularizer):
         raise TypeError(f"A regularizer is written like L2(0.01), not {regularizer!r}.")

@@ -1,10 +1,11 @@
 """Save a model as arrays and a JSON description, and build it again, running none of the file.
 
-A name in the file is only ever looked up among the built-ins and the objects that the user passes.
+The format is permanent, and docs/saving.md defines it. It rests on public things alone: class
+names, constructor keywords, and the order of `get_weights`.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,178 +13,265 @@ import numpy as np
 from tinygrad_nn import random
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import setting
+from tinygrad_nn.compiler.replay import has_native_engine
 from tinygrad_nn.dispatch import Shape
-from tinygrad_nn.nn import activations
-from tinygrad_nn.nn.component import BUILT_IN, Component
-from tinygrad_nn.nn.layers.base import blank_weights
-from tinygrad_nn.nn.layers.inputs import LayerShape, floatx
+from tinygrad_nn.nn.component import BUILT_IN
+from tinygrad_nn.nn.layers.base import Layer, blank_weights, reserve_name
+from tinygrad_nn.nn.layers.inputs import Input, LayerShape, floatx
 from tinygrad_nn.nn.model import Model
+from tinygrad_nn.nn.sequential import Sequential
+from tinygrad_nn.nn.settings import Decoder, Encoder
 from tinygrad_nn.support import storage
+
+Json = dict[str, Any]
 
 
 def save_model(model: Model, path: storage.FilePath) -> None:
-    encoder, weights = _Encoder(), model.weights
-    arrays = {f"weights/{number}": weight.to_numpy() for number, weight in enumerate(weights)}
-    description = {
-        "model": encoder.encode(model),
-        "layers": [
-            {
-                "name": layer.name,
-                "dtype": layer.dtype,
-                "trainable": layer.trainable,
-                "built_with": encoder.encode(layer.built_with),
-                "output_shape": encoder.encode(layer.output_shape),
-                **{
-                    key: getattr(layer, key)
-                    for key in ("columns", "target_columns")
-                    if hasattr(layer, key)
-                },
-            }
-            for layer in model.walk()
-        ],
-        "weights": [weight.name for weight in weights],
-        "random": model.generator and model.generator.bit_generator.state,
-        "compile": None,
-    }
-    if hasattr(model, "optimizer"):
-        parts = {key: getattr(model, key) for key in ("optimizer", "loss", "metrics", "engine")}
-        description["compile"] = encoder.encode(parts)
-        description["iterations"] = int(model.optimizer.iterations.item())
-        for number, weight in enumerate(weights):
-            memory = model.optimizer.memory.get(weight, [])
-            for name, tensor in zip(model.optimizer.remembers, memory, strict=False):
-                arrays[f"optimizer/{name}/{number}"] = tensor.to_numpy()
-    storage.write(path, "model", description, arrays | encoder.arrays)
+    """What `model.save(path)` does."""
+    writer = _Writer(model)
+    description, arrays, custom = writer.describe(), writer.encoder.arrays, writer.encoder.custom
+    try:  # find out now, while the model and the old file still exist
+        _Reader(description, arrays, custom).model()
+    except Exception as error:
+        raise ValueError(
+            f"Cannot save {model.name}, because it could not be loaded again: {error}\n"
+            "A layer must make all its weights and inner layers in __init__ or build, from the "
+            "arguments that get_config() returns."
+        ) from error
+    storage.write(path, "model", description, arrays)
 
 
-def load_model(path: storage.FilePath, custom_objects: Any = None) -> Model:
+def load_model(path: storage.FilePath, custom_objects: Any = None, compile: bool = True) -> Model:
     """The model that `model.save(path)` wrote, ready to predict or to go on training.
 
     `custom_objects` lists your own classes and functions that it uses, or maps their names to them.
+    With `compile=False`, the loss, the metrics and the optimiser are left out.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     nn.MLP([2, 3, 1]).save(f"{folder}/net.safetensors")
+    ...     load_model(f"{folder}/net.safetensors").count_params()
+    13
     """
     if not isinstance(custom_objects, Mapping):
-        custom_objects = {thing.__name__: thing for thing in custom_objects or ()}
+        things = [custom_objects] if callable(custom_objects) else custom_objects or []
+        custom_objects = {thing.__name__: thing for thing in things}
     description, arrays = storage.read(path, "model")
-    decoder = _Decoder(custom_objects, arrays)
-    with storage.reading(path), random.using(0), setting(blank_weights, decoder.blank_weight):
-        model = decoder.decode(description["model"])
-        if not isinstance(model, Model):
-            raise ValueError("it does not describe a model.")
-        _restore_layers(model, description["layers"], decoder)
-        _restore_weights(model, description["weights"], arrays)
-        if description["compile"]:
-            model.compile(**decoder.decode(description["compile"]))
-            _restore_optimizer(model, description["iterations"], arrays)
-        if description["random"]:
-            model.generator = np.random.default_rng()
-            model.generator.bit_generator.state = description["random"]
-    model.generator_origin = random.generator()
-    return model
+    with storage.reading(path):
+        return _Reader(description, arrays, custom_objects).model(compile)
 
 
-def _restore_layers(model: Model, notes: list[dict[str, Any]], decoder: "_Decoder") -> None:
-    """Build each layer from its shapes alone. Building one may reveal more layers inside it."""
-    for layer, note in zip(model.walk(), notes, strict=True):
-        layer.name, layer.dtype = str(note["name"]), floatx(note["dtype"])
-        layer.output_shape = decoder.decode(note["output_shape"])
-        if note["built_with"]:
-            layer.build(*decoder.decode(note["built_with"]))
-        for key in ("columns", "target_columns"):
-            if note.get(key):
-                setattr(layer, key, list(map(str, note[key])))
-    for layer, note in zip(model.walk(), notes, strict=True):
-        layer.trainable = note["trainable"]
+class _Writer:
+    def __init__(self, model: Model) -> None:
+        self.model, self.encoder = model, Encoder(self._key_of_layer)
+        self.optimizer = getattr(model, "optimizer", None)
+        self._layers: dict[str, Json] = {}
+        self._keys: dict[Layer | Tensor, str] = {}
+
+    def describe(self) -> Json:
+        model, training = self.model, None
+        key = self._key_of_layer(model)
+        if extra := [layer.name for layer in model.walk() if layer not in self._keys]:
+            raise ValueError(f"Cannot save {extra}, attached to a built-in. Subclass nn.Model.")
+        if self.optimizer:
+            parts = ("optimizer", "loss", "metrics", "engine")
+            training = {part: self.encoder.encode(getattr(model, part)) for part in parts}
+            training["iterations"] = int(self.optimizer.iterations.item())
+        stream = model.generator and _stream_as_json(model.generator)
+        return {"model": key, "layers": self._layers, "training": training, "random": stream}
+
+    def _key_of_layer(self, layer: Layer, needs_recipe: bool = True) -> str:
+        """Describe `layer` once. One that a user's class makes for itself needs no recipe."""
+        if layer in self._keys:
+            return self._keys[layer]
+        key = layer.name if layer.name not in self._layers else f"{layer.name}#{len(self._layers)}"
+        self._keys[layer], entry = key, self._layers.setdefault(key, {})
+        if needs_recipe:
+            entry |= self.encoder.recipe(layer)
+            if _is_ours(layer):  # these have entries of their own
+                for setting_name in ("name", "dtype", "trainable"):
+                    del entry["config"][setting_name]
+        entry |= {
+            "name": layer.name,
+            "dtype": layer.dtype,
+            "trainable": bool(layer.trainable),
+            "input_shapes": layer.built_with and list(layer.built_with),
+            "output_shape": layer.output_shape,
+            "weights": [self._weight(key, *named) for named in layer._own_weights()],
+        }
+        if layer.declared_input:
+            entry["declared_input"] = layer.declared_input.shape[1:]
+        for note in ("columns", "target_columns"):
+            if _is_names(vars(layer).get(note)):
+                entry[note] = getattr(layer, note)
+        if not (needs_recipe and _is_ours(layer)):  # a built-in's recipe names its layers
+            inside = _inner_layers(layer).items()
+            entry["holds"] = {name: self._key_of_layer(inner, False) for name, inner in inside}
+        return key
+
+    def _weight(self, layer_key: str, name: str, weight: Tensor) -> Json:
+        key = self._keys.setdefault(weight, f"{layer_key}/{name}")
+        array = self._store(f"weights/{key}", weight)
+        entry = {"name": name, "array": array, "trainable": bool(weight.requires_grad)}
+        if self.optimizer and weight in self.optimizer.memory:
+            memory = zip(self.optimizer.remembers, self.optimizer.memory[weight], strict=True)
+            entry["optimizer"] = [self._store(f"optimizer/{key}/{kind}", x) for kind, x in memory]
+        return entry
+
+    def _store(self, key: str, tensor: Tensor) -> str:
+        self.encoder.arrays[key] = np.asarray(tensor.value)
+        return key
 
 
-def _restore_weights(model: Model, names: list[Any], arrays: dict[str, np.ndarray]) -> None:
-    model.set_weights([arrays[f"weights/{number}"] for number in range(len(names))])
-    for weight, name in zip(model.weights, names, strict=True):
-        weight.name = name and str(name)
-
-
-def _restore_optimizer(model: Model, iterations: int, arrays: dict[str, np.ndarray]) -> None:
-    optimizer = model.optimizer
-    optimizer.iterations.data = iterations
-    for number, weight in enumerate(model.weights):
-        keys = [f"optimizer/{name}/{number}" for name in optimizer.remembers]
-        if any(key in arrays for key in keys):
-            optimizer.build([weight])
-            for key, tensor in zip(keys, optimizer.memory[weight], strict=True):
-                tensor.data = arrays[key]
-
-
-class _Encoder:
-    """Python values as JSON. Anything but a number, text or a list becomes a one-key object."""
-
-    def __init__(self) -> None:
-        self.arrays: dict[str, np.ndarray] = {}
-        self._numbers: dict[int, int] = {}  # so that a layer used twice is loaded as one layer
-        self._custom: dict[str, Any] = {}
-
-    def encode(self, x: Any) -> Any:
-        if x is None or isinstance(x, str | int | float | np.number | np.bool_):
-            return x
-        if isinstance(x, list):
-            return list(map(self.encode, x))
-        if isinstance(x, tuple):
-            return {"shape" if isinstance(x, LayerShape) else "tuple": self.encode(list(x))}
-        if isinstance(x, dict):
-            return {"dict": [self.encode(list(item)) for item in x.items()]}
-        if isinstance(x, np.ndarray):
-            self.arrays[key := f"settings/{len(self.arrays)}"] = x
-            return {"array": key}
-        if isinstance(x, Component):
-            if id(x) in self._numbers:
-                return {"same": self._numbers[id(x)]}
-            name, config = self._name(type(x), BUILT_IN), self.encode(x.get_config())
-            self._numbers[id(x)] = len(self._numbers)
-            return {"object": [name, config]}
-        if callable(x) and not isinstance(x, Tensor):
-            return {"function": self._name(x, activations.BY_NAME)}
-        raise TypeError(f"Cannot save the setting {x!r}. Return plain values from get_config().")
-
-    def _name(self, thing: Any, built_in: Mapping[str, Any]) -> str:
-        name = getattr(thing, "__name__", type(thing).__name__)
-        if built_in.get(name) is thing:
-            return name
-        if self._custom.setdefault(name, thing) is not thing:
-            raise ValueError(f"Cannot save two different things named {name!r}. Rename one.")
-        return f"custom:{name}"
-
-
-class _Decoder:
-    def __init__(self, custom: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        self._custom, self._arrays = custom, arrays
-        self._objects: list[Component] = []
+class _Reader:
+    def __init__(
+        self, description: Json, arrays: dict[str, np.ndarray], custom: Mapping[str, Any]
+    ) -> None:
+        self.description, self.arrays = description, arrays
+        self.decoder = Decoder(self._layer_of_key, arrays, custom)
+        self._layers: dict[str, Layer] = {}
+        self._weights: dict[str, Tensor] = {}
+        self._memories: dict[Tensor, list[str]] = {}
         self._allowance = sum(array.size for array in arrays.values())
 
-    def blank_weight(self, shape: Shape, dtype: Any) -> np.ndarray:
+    def model(self, compile: bool = True) -> Model:
+        with random.using(0), setting(blank_weights, self._blank_weight):
+            model = self._layer_of_key(self.description["model"])
+            if not isinstance(model, Model):
+                raise ValueError("it does not describe a model.")
+            if set(model.walk()) != set(self._layers.values()):
+                raise ValueError("the layers that it describes are not those that the model has.")
+            for key, layer in self._layers.items():  # last, as building can freeze inner layers
+                self._fill(layer, self.description["layers"][key])
+            if compile and self.description["training"]:
+                self._compile(model, self.description["training"])
+        if self.description["random"]:
+            model.generator = _stream_from_json(self.description["random"])
+            model.generator_origin = random.generator()
+        return model
+
+    def _blank_weight(self, shape: Shape, dtype: Any) -> np.ndarray:
         """Zeros for the saved values to replace; never more in all than the file has values for."""
         self._allowance -= math.prod(shape)
         if self._allowance < 0:
             raise ValueError(f"it describes more weights than it holds, such as one of {shape}.")
         return np.zeros(shape, dtype)
 
-    def decode(self, x: Any) -> Any:
-        if not isinstance(x, dict):
-            return list(map(self.decode, x)) if isinstance(x, list) else x
-        ((kind, content),) = x.items()
-        if kind == "object":
-            cls, config = self._named(content[0], BUILT_IN), self.decode(content[1])
-            self._objects.append(cls(**config))
-            return self._objects[-1]
-        if kind == "function":
-            return self._named(content, activations.BY_NAME)
-        if kind in ("same", "array"):
-            return self._objects[content] if kind == "same" else self._arrays[content]
-        return {"tuple": tuple, "shape": LayerShape, "dict": dict}[kind](self.decode(content))
+    def _layer_of_key(self, key: str) -> Layer:
+        if key not in self._layers:
+            self._build(key, self.decoder.decode(self.description["layers"][key]))
+        return self._layers[key]
 
-    def _named(self, name: str, built_in: Mapping[str, Any]) -> Any:
-        if name in built_in:
-            return built_in[name]
-        if (name := name.removeprefix("custom:")) not in self._custom:
-            raise ValueError(
-                f"it uses {name!r}, which is not built in. Pass it in: "
-                f"load_model(path, custom_objects={{{name!r}: ...}})."
-            )
-        return self._custom[name]
+    def _build(self, key: str, layer: Layer) -> None:
+        """Build a layer from its shapes alone, running no data through it."""
+        if key in self._layers:
+            if self._layers[key] is not layer:
+                raise ValueError(f"the layer {key!r} was shared, but is now made twice.")
+            return
+        self._layers[key], entry = layer, self.description["layers"][key]
+        layer.name, layer.dtype = str(entry["name"]), floatx(entry["dtype"])
+        reserve_name(layer.name)
+        if entry["input_shapes"]:
+            layer.build(*map(_shape, entry["input_shapes"]))
+        layer.output_shape = _shape(entry["output_shape"])
+        if "declared_input" in entry:
+            layer.declared_input = Input(entry["declared_input"])
+        for note in ("columns", "target_columns"):
+            if note in entry:
+                setattr(layer, note, [str(name) for name in entry[note]])
+        if "holds" in entry:
+            inside = _inner_layers(layer)
+            _check_same(layer, "layers", inside, entry["holds"])
+            for name, inner_key in entry["holds"].items():
+                self._build(inner_key, inside[name])
+
+    def _fill(self, layer: Layer, entry: Json) -> None:
+        """A built-in's weights are matched by position, and those of a user's class by name."""
+        layer._trainable = bool(entry["trainable"])
+        own, saved = dict(layer._own_weights()), entry["weights"]
+        names = [weight["name"] for weight in saved]
+        if _is_ours(layer) and len(own) == len(saved):
+            names = list(own)
+        _check_same(layer, "weights", own, names)
+        for name, stored in zip(names, saved, strict=True):
+            weight = own[name]
+            if self._weights.setdefault(stored["array"], weight) is not weight:
+                raise ValueError(f"{layer.name}/{name} was shared, but is now made twice.")
+            layer._roles.note(weight)
+            self._restore(weight, stored["array"])
+            weight.requires_grad = bool(stored["trainable"])
+            if "optimizer" in stored:
+                self._memories[weight] = stored["optimizer"]
+
+    def _restore(self, tensor: Tensor, key: str) -> None:
+        array = self.arrays[key]
+        if array.shape != tensor.shape or array.dtype.kind != tensor.dtype.kind:
+            found, wanted = (f"{x.dtype} of shape {x.shape}" for x in (array, tensor))
+            raise ValueError(f"{key} is {found}, but the model needs {wanted}.")
+        tensor.value, tensor.precision = array[()], array.dtype
+
+    def _compile(self, model: Model, training: Json) -> None:
+        optimizer, loss, metrics = (
+            self.decoder.decode(training[part]) for part in ("optimizer", "loss", "metrics")
+        )
+        engine = training["engine"]
+        if engine == "numba" and not has_native_engine():  # a file must open on any machine
+            engine = "auto"
+        model.compile(optimizer, loss, metrics, engine)
+        model.optimizer.iterations.data = int(training["iterations"])
+        model.optimizer.build(self._memories)
+        for weight, keys in self._memories.items():
+            for tensor, key in zip(model.optimizer.memory[weight], keys, strict=True):
+                self._restore(tensor, key)
+
+
+def _is_ours(layer: Layer) -> bool:
+    return BUILT_IN.get(type(layer).__name__) is type(layer)
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
+def _inner_layers(layer: Layer) -> dict[str, Layer]:
+    """The layers in a user's class, by attribute. A Sequential's go by their positions."""
+    inside = dict(layer._members(Layer))
+    if isinstance(layer, Sequential):
+        inside = {name: inner for name, inner in inside.items() if inner not in layer.layers}
+        inside |= {str(position): inner for position, inner in enumerate(layer.layers)}
+    return inside
+
+
+def _check_same(layer: Layer, what: str, made: Iterable[str], saved: Iterable[str]) -> None:
+    if sorted(made) != sorted(saved):
+        raise ValueError(f"{layer.name} had the {what} {list(saved)}, but now has {list(made)}.")
+
+
+def _shape(saved: Any) -> Any:
+    """A shape, a list of shapes, or None."""
+    if not isinstance(saved, list | tuple):
+        return saved
+    if all(n is None or isinstance(n, int | np.integer) for n in saved):
+        return LayerShape(saved)
+    return [_shape(part) for part in saved]
+
+
+def _stream_as_json(generator: np.random.Generator) -> Json:
+    """PCG64's state. Its 128-bit numbers are text, since many JSON readers would round them."""
+    state = generator.bit_generator.state
+    return {
+        "state": hex(state["state"]["state"]),
+        "increment": hex(state["state"]["inc"]),
+        "spare": state["uinteger"] if state["has_uint32"] else None,
+    }
+
+
+def _stream_from_json(saved: Json) -> np.random.Generator:
+    bits = np.random.PCG64()
+    bits.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": int(saved["state"], 16), "inc": int(saved["increment"], 16)},
+        "has_uint32": int(saved["spare"] is not None),
+        "uinteger": saved["spare"] or 0,
+    }
+    return np.random.Generator(bits)

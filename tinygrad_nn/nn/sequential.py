@@ -1,5 +1,6 @@
 """Models that are a list of layers."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from tinygrad_nn.autograd import no_grad
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.nn.layers import Dense, Input, Layer
 from tinygrad_nn.nn.layers.base import blank_weights, is_training
+from tinygrad_nn.nn.layers.dense import labelled
 from tinygrad_nn.nn.layers.inputs import LayerShape, as_input, shape_of
 from tinygrad_nn.nn.model import Model
 
@@ -26,13 +28,16 @@ class Sequential(Model):
         if isinstance(layers, Layer | Input):
             raise TypeError("Put the layers in a list: Sequential([layer_1, layer_2]).")
         self._layers: list[Layer] = []
-        for layer in layers or []:
-            self._append(layer)
-        self._build_if_possible()
+        self._extend(layers or [])
 
     def add(self, layer: Layer | Input) -> None:
-        self._append(layer)
-        self._build_if_possible()
+        """Put one more layer at the end. One that does not fit leaves the model as it was."""
+        before = vars(self) | {"_layers": self.layers}
+        try:
+            self._extend([layer])
+        except Exception:
+            vars(self).update(before)
+            raise
 
     def call(self, x: Any) -> Any:
         for layer in self._layers:
@@ -43,6 +48,8 @@ class Sequential(Model):
         """Make every layer's weights, by running a blank example through them."""
         if blank_weights.get():  # a saved model notes each layer's shapes itself
             return
+        if len(input_shape) == 1 and input_shape[0] is not None:
+            raise ValueError(f"The shape starts with the rows: build((None, {input_shape[0]})).")
         shape = (1, *(n or self._trial_length() for n in input_shape[1:]))
         with no_grad(), setting(is_training, False):
             self.output_shape = shape_of(self.call(as_input(np.zeros(shape), self.dtype, False)))
@@ -50,6 +57,10 @@ class Sequential(Model):
             for layer in self.walk():
                 if isinstance(out := layer.output_shape, LayerShape):
                     layer.output_shape = LayerShape((*[None] * (len(out) - 1), out[-1]))
+
+    def _shape_to_build_for(self, x: Any) -> Any:
+        first = self.first_layer
+        return shape_of(x) if first is self else first._shape_to_build_for(x)
 
     def _trial_length(self) -> int:
         """A length for an axis that may have any: room for some pooling, but no more than fits."""
@@ -65,21 +76,24 @@ class Sequential(Model):
             raise ValueError(f"{self.name} has no layers. Give it some: Sequential([Dense(1)]).")
         return getattr(self._layers[0], "first_layer", self._layers[0])
 
-    def _append(self, layer: Any) -> None:
-        if isinstance(layer, Input) and not self._layers:
-            self.declared_input = layer
-        elif not isinstance(layer, Layer):
-            raise TypeError(f"Expected a layer such as Dense(4), or first an Input, not {layer!r}.")
-        elif any(other.name == layer.name and other is not layer for other in self._layers):
-            raise ValueError(f"Two layers are named {layer.name!r}. Names must differ.")
-        else:
-            self._layers.append(layer)
-            self.dtype = self._layers[0].dtype
-
-    def _build_if_possible(self) -> None:
-        declared = self.declared_input or (self._layers and self._layers[0].declared_input)
-        shape = self.input_shape or (declared and declared.shape)
-        if shape and self._layers:
+    def _extend(self, layers: Iterable[Any]) -> None:
+        for layer in layers:
+            if isinstance(layer, Input) and not self._layers:
+                self.declared_input = layer
+            elif isinstance(layer, Layer):
+                self._layers.append(layer)
+            else:
+                raise TypeError(
+                    f"Expected a layer like Dense(4), or first an Input, not {layer!r}."
+                )
+        if not self._layers:
+            return
+        for name, count in Counter(layer.name for layer in set(self._layers)).items():
+            if count > 1:
+                raise ValueError(f"Two layers are named {name!r}. Give one another name.")
+        self.dtype = self._layers[0].dtype
+        self.declared_input = self.declared_input or self._layers[0].declared_input
+        if shape := self.input_shape or (self.declared_input and self.declared_input.shape):
             self.built_with = None
             self.build(shape)
 
@@ -94,10 +108,8 @@ class Residual(Sequential):
     def call(self, x: Any) -> Any:
         change = super().call(x)
         if change.shape != x.shape:
-            raise ValueError(
-                f"{self.name} cannot add an output {change.shape} to its input {x.shape}."
-            )
-        return x + change
+            raise ValueError(f"{self.name} cannot add an output {change.shape} to {x.shape}.")
+        return labelled(x + change)
 
     @property
     def first_layer(self) -> Layer:
@@ -116,6 +128,5 @@ def MLP(
         raise TypeError(f"MLP takes one list of sizes, as in MLP([2, 16, 1]), not {sizes!r}.")
     name, (inputs, *hidden, outputs) = dense.pop("name", None), sizes
     layers = [Dense(units, activation, **dense) for units in hidden]
-    return Sequential(
-        [Input((inputs,)), *layers, Dense(outputs, output_activation, **dense)], name=name
-    )
+    layers.append(Dense(outputs, output_activation, **dense))
+    return Sequential([Input((inputs,)), *layers], name=name)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, Self
@@ -21,6 +21,9 @@ is_training = ContextVar("is_training", default=False)
 blank_weights: ContextVar[Callable[..., Any] | None] = ContextVar("blank_weights", default=None)
 
 _names_used: Counter[str] = Counter()
+
+CONTAINERS = (list, tuple, dict, deque)  # searched for weights and layers
+NOTES = {"built_with", "output_shape", "target_columns"}  # attributes that hold neither
 
 
 class Layer(Component):
@@ -52,14 +55,17 @@ class Layer(Component):
         super().__init_subclass__()
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
-        self = super().__new__(
-            cls, *args, **options
-        )  # here, so that super().__init__() is optional
+        """The set-up is here so that a subclass need not call `super().__init__()`."""
+        self = super().__new__(cls, *args, **options)
         stem = snake_case(cls.__name__)
-        self.name = f"{stem}_{_names_used[stem]}".removesuffix("_0")
+        self.name = f"{stem}_{_names_used[stem]}" if _names_used[stem] else stem
         _names_used[stem] += 1
         self.dtype, self._roles = floatx(), Roles()
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        reserve_name(self.name)
 
     def __init__(
         self,
@@ -80,6 +86,7 @@ class Layer(Component):
         self._note_built((input_shape,))
 
     def call(self, x: Any) -> Any:
+        """The layer's formula, on a batch of examples."""
         raise NotImplementedError(f"{type(self).__name__} needs a call(self, x) method.")
 
     def __call__(self, x: Any, *args: Any, training: bool | None = None, **options: Any) -> Any:
@@ -88,7 +95,7 @@ class Layer(Component):
                 return Layer.__call__(self, x, *args, **options)
         x = as_input(x, self.dtype, self.takes_integers)
         if self.built_with is None:
-            self.build(shape_of(x))
+            self.build(self._shape_to_build_for(x))
         if self._is_told_the_mode:
             options["training"] = is_training.get()
         token = scope.set(self._scope_within(scope.get()))
@@ -99,6 +106,9 @@ class Layer(Component):
         if self.output_shape is None:
             self.output_shape = shape_of(out)
         return out
+
+    def _shape_to_build_for(self, x: Any) -> Any:
+        return shape_of(x)
 
     def _scope_within(self, outer: tuple[str, ...]) -> tuple[str, ...]:
         return (*outer, self.name)
@@ -111,10 +121,13 @@ class Layer(Component):
         regularizer: Any = None,
         name: str | None = None,
     ) -> Tensor:
-        """A new weight. Keep it in an attribute."""
+        """A new weight. Keep it in an attribute: `self.w = self.add_weight((3, 2), "zeros")`."""
         shape = tuple(whole_number("A weight's size", n) for n in np.atleast_1d(shape).tolist())
         value = (blank_weights.get() or initializers.get(initializer))(shape, dtype=self.dtype)
         weight = Tensor(value, trainable, name and f"{self.name}/{name}", self.dtype)
+        if weight.shape != shape:
+            raise ValueError(f"The initializer was asked for {shape}, but gave {weight.shape}.")
+        self._roles.note(weight)
         if regularizer is not None:
             self._roles.regularizers[weight] = regularizers.get(regularizer)
         return weight
@@ -124,8 +137,7 @@ class Layer(Component):
         for attribute, weight in self._members(Tensor):
             if weight.op is None:
                 weight.name = weight.name or f"{self.name}/{attribute}"
-                if not weight.requires_grad and weight not in self._roles.frozen:
-                    self._roles.fixed.add(weight)
+                self._roles.note(weight)
         if not self._trainable:
             self.trainable = False
 
@@ -136,7 +148,7 @@ class Layer(Component):
         for attribute, value in vars(self).items():
             if isinstance(value, kind):
                 yield attribute, value
-            elif type(value) in (list, tuple, dict):
+            elif isinstance(value, CONTAINERS) and attribute not in NOTES:
                 yield from _nested_members(attribute, value, kind)
 
     def walk(self) -> Iterator["Layer"]:
@@ -150,24 +162,27 @@ class Layer(Component):
 
     @property
     def layers(self) -> list["Layer"]:
+        """The layers directly inside this one."""
         return list(dict.fromkeys(layer for _, layer in self._members(Layer)))
 
     def _own_weights(self) -> Iterator[tuple[str, Tensor]]:
-        roles = self._roles
         for attribute, x in self._members(Tensor):
-            if x.op is None and (x.requires_grad or x in roles.fixed or x in roles.frozen):
+            if x in self._roles.can_learn or (x.op is None and x.requires_grad):
                 yield attribute, x
 
     @property
     def weights(self) -> list[Tensor]:
+        """Its own weights, then those of the layers inside it, each once."""
         return list(dict.fromkeys(w for layer in self.walk() for _, w in layer._own_weights()))
 
     @property
     def trainable_weights(self) -> list[Tensor]:
+        """The weights that gradient descent changes."""
         return [weight for weight in self.weights if weight.requires_grad]
 
     @property
     def non_trainable_weights(self) -> list[Tensor]:
+        """Frozen weights, and statistics such as running means."""
         return [weight for weight in self.weights if not weight.requires_grad]
 
     def parameters(self) -> list[Tensor]:
@@ -181,6 +196,7 @@ class Layer(Component):
         return self.trainable_weights
 
     def zero_grad(self) -> None:
+        """Forget the gradients. This is optional: after a step they start from zero anyway."""
         for weight in self.weights:
             weight.grad = None
 
@@ -206,12 +222,13 @@ class Layer(Component):
     def trainable(self, trainable: bool) -> None:
         for layer in self.walk():
             layer._trainable = bool(trainable)
-            learned = [w for _, w in layer._own_weights() if w not in layer._roles.fixed]
-            layer._roles.frozen = set() if trainable else set(learned)
-            for weight in learned:
-                weight.requires_grad, weight.grad = bool(trainable), None
+            for _, weight in layer._own_weights():
+                layer._roles.note(weight)
+                if layer._roles.can_learn[weight]:
+                    weight.requires_grad, weight.grad = bool(trainable), None
 
     def count_params(self) -> int:
+        """How many numbers the weights hold: (inputs + 1) · units for a Dense layer."""
         return sum(weight.size for weight in self.weights)
 
     def get_weights(self) -> list[np.ndarray]:
@@ -240,6 +257,7 @@ class Layer(Component):
 
     @property
     def input_shape(self) -> Any:
+        """The shape that it was built for, such as (None, 400), or None before then."""
         return LayerShape(self.built_with[0]) if self.built_with and self.built_with[0] else None
 
     @property
@@ -270,9 +288,18 @@ class Roles:
     """What a layer knows about its weights, beyond what they know themselves."""
 
     def __init__(self) -> None:
-        self.fixed: set[Tensor] = set()  # never trained, such as a running mean
-        self.frozen: set[Tensor] = set()
+        self.can_learn: dict[Tensor, bool] = {}  # true even while frozen; false for a running mean
         self.regularizers: dict[Tensor, Any] = {}
+
+    def note(self, weight: Tensor) -> None:
+        self.can_learn.setdefault(weight, weight.requires_grad)
+
+
+def reserve_name(name: str) -> None:
+    """Keep new layers from being given the name of one that was made elsewhere."""
+    stem, _, count = name.rpartition("_")
+    stem, number = (stem, int(count)) if count.isdecimal() else (name, 0)
+    _names_used[stem] = max(_names_used[stem], number + 1)
 
 
 def _only_once(build: Callable[..., None]) -> Callable[..., None]:
@@ -289,5 +316,5 @@ def _nested_members(path: str, nest: Any, kind: type) -> Iterator[tuple[str, Any
     for key, value in nest.items() if isinstance(nest, dict) else enumerate(nest):
         if isinstance(value, kind):
             yield f"{path}/{key}", value
-        elif isinstance(value, list | tuple | dict):
+        elif isinstance(value, CONTAINERS):
             yield from _nested_members(f"{path}/{key}", value, kind)

@@ -11,7 +11,7 @@ from tinygrad_nn.autograd import Op, Tensor
 from tinygrad_nn.dispatch import Array, scatter_add
 from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.nn.layers.dense import Affine, activate, affine
+from tinygrad_nn.nn.layers.dense import Affine, activate, affine, same_range
 
 Pair = tuple[int, int]
 
@@ -75,10 +75,8 @@ class Conv2D(Affine):
     ) -> None:
         super().__init__(**options)
         self.filters, self.padding = whole_number("filters", filters), _padding(padding)
-        self.kernel_size, self.strides = (
-            _pair("kernel_size", kernel_size),
-            _pair("strides", strides),
-        )
+        self.kernel_size = _pair("kernel_size", kernel_size)
+        self.strides = _pair("strides", strides)
 
     def build(self, input_shape: Any) -> None:
         if len(input_shape) != 4:
@@ -94,12 +92,13 @@ class Conv2D(Affine):
         self.check_input(x, ndim=4)
         patches = windows(x, self.kernel_size, self.strides, self.padding)
         patches = patches.reshape(*patches.shape[:3], -1)
-        return activate(
-            self.activation, affine(patches, self.kernel.reshape(-1, self.filters), self.bias)
-        )
+        z = affine(patches, self.kernel.reshape(-1, self.filters), self.bias)
+        return activate(self.activation, z)
 
 
 class Pooling2D(Layer):
+    """Sums up each window in one number per channel. By default the windows do not overlap."""
+
     takes_integers = False
 
     def __init__(
@@ -107,7 +106,7 @@ class Pooling2D(Layer):
     ) -> None:
         super().__init__(**options)
         self.pool_size, self.padding = _pair("pool_size", pool_size), _padding(padding)
-        self.strides = _pair("strides", strides or pool_size)
+        self.strides = _pair("strides", pool_size if strides is None else strides)
 
     def windows(self, x: Any, fill: float = 0.0) -> Any:
         return windows(x, self.pool_size, self.strides, self.padding, fill)
@@ -121,7 +120,7 @@ class MaxPooling2D(Pooling2D):
     """
 
     def call(self, x: Tensor) -> Tensor:
-        return self.windows(x, fill=-np.inf).max(axis=(3, 4))
+        return same_range(self.windows(x, fill=-np.inf).max(axis=(3, 4)), x)
 
 
 class AveragePooling2D(Pooling2D):
@@ -133,7 +132,8 @@ class AveragePooling2D(Pooling2D):
 
     def call(self, x: Tensor) -> Tensor:
         totals = self.windows(x).sum(axis=(3, 4))
-        return totals / self.windows(np.ones((1, *x.shape[1:3], 1), x.dtype)).sum(axis=(3, 4))
+        counts = self.windows(np.ones((1, *x.shape[1:3], 1), x.dtype)).sum(axis=(3, 4))
+        return same_range(totals / counts, x)
 
 
 class GlobalAveragePooling2D(Layer):
@@ -152,11 +152,15 @@ class GlobalAveragePooling2D(Layer):
 
     def call(self, x: Tensor) -> Tensor:
         self.check_input(x, ndim=len(self.axes) + 2)
-        return x.mean(self.axes, keepdims=self.keepdims)
+        return same_range(x.mean(self.axes, keepdims=self.keepdims), x)
 
 
 class GlobalAveragePooling1D(GlobalAveragePooling2D):
-    """The mean of each feature over a sequence of shape (batch, time, features)."""
+    """The mean of each feature over a sequence of shape (batch, time, features).
+
+    >>> GlobalAveragePooling1D()([[[1.0], [3.0]]]).item()
+    2.0
+    """
 
     axes = (1,)
 

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn import activations, initializers, regularizers
 from tinygrad_nn.nn.component import number, whole_number
 from tinygrad_nn.nn.layers.base import Layer
+from tinygrad_nn.nn.layers.inputs import shape_of
 
 
 class Affine(Layer):
@@ -51,10 +50,8 @@ class Dense(Affine):
         super().__init__(activation, **options)
         self.units = whole_number("units", units)
 
-    def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
-        if not self.built and len(shape := np.shape(x)) == 1:
-            self.build((None, *shape))  # one example, as in the lectures
-        return super().__call__(x, *args, **options)
+    def _shape_to_build_for(self, x: Any) -> Any:
+        return shape_of(x[None] if x.ndim == 1 else x)  # a vector is one example, as in lectures
 
     def build(self, input_shape: Any) -> None:
         self.kernel = self.add_weight((input_shape[-1], self.units), self.kernel_initializer)
@@ -66,7 +63,11 @@ class Dense(Affine):
 
 
 class Activation(Layer):
-    """An activation by itself, as in `Activation("relu")`."""
+    """An activation by itself.
+
+    >>> Activation("sigmoid")([[0.0]]).item()
+    0.5
+    """
 
     takes_integers = False
 
@@ -79,21 +80,39 @@ class Activation(Layer):
 
 
 class ReLU(Layer):
-    """max(0, x)."""
+    """max(0, x).
+
+    >>> ReLU()([[-1, 2]]).tolist()
+    [[0.0, 2.0]]
+    """
+
+    takes_integers = False
 
     def call(self, x: Tensor) -> Tensor:
         return activate(activations.relu, x)
 
 
 class Softmax(Layer):
-    """exp(x) / Σ exp(x), along the last axis."""
+    """exp(x) / Σ exp(x), along the last axis.
+
+    >>> Softmax()([[7, 7]]).tolist()
+    [[0.5, 0.5]]
+    """
+
+    takes_integers = False
 
     def call(self, x: Tensor) -> Tensor:
         return activations.softmax(x)
 
 
 class LeakyReLU(Layer):
-    """x if x > 0, else negative_slope · x. `alpha` is the slope's older name."""
+    """x if x > 0, else negative_slope · x. `alpha` is the slope's older name.
+
+    >>> LeakyReLU(0.25)([[-1, 2]]).tolist()
+    [[-0.25, 2.0]]
+    """
+
+    takes_integers = False
 
     def __init__(
         self, negative_slope: float = 0.3, alpha: float | None = None, **options: Any
@@ -102,7 +121,7 @@ class LeakyReLU(Layer):
         self.negative_slope = number("negative_slope", negative_slope if alpha is None else alpha)
 
     def call(self, x: Tensor) -> Tensor:
-        return activations.leaky_relu(x, self.negative_slope)
+        return labelled(activations.leaky_relu(x, self.negative_slope), "leaky_relu")
 
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
@@ -113,8 +132,16 @@ def affine(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def activate(activation: Any, z: Tensor) -> Tensor:
-    """activation(z), labelled so that a loss can tell that it holds no probabilities."""
     out = activation(z)
-    if activation in activations.BY_NAME.values() and out.activation is None:
-        out.activation = activation.__name__
+    return labelled(out, activation.__name__) if activation in activations.ALL else out
+
+
+def labelled(out: Any, made_by: str | None = "linear") -> Tensor:
+    """Note what made `out`, so that a loss can tell that it holds no probabilities."""
+    out.activation = out.activation or made_by
     return out
+
+
+def same_range(out: Any, x: Tensor) -> Tensor:
+    """Label a result, such as a mean of x, that has the range of x but none of its logits."""
+    return labelled(out, None if x.activation in ("sigmoid", "softmax") else x.activation)

@@ -8,6 +8,7 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn import initializers, regularizers, targets
 from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.nn.layers.base import Layer
+from tinygrad_nn.nn.layers.dense import labelled
 
 
 class Embedding(Layer):
@@ -37,9 +38,10 @@ class Embedding(Layer):
 
     def call(self, x: Tensor) -> Tensor:
         self.check_tokens(x)
-        return self.embeddings[x.value.astype(np.int64)]
+        return labelled(self.embeddings[x.value.astype(np.int64)])
 
     def check_tokens(self, x: Any) -> None:
+        """Raise an error that names the first row with a token that has no vector."""
         if (tokens := targets.numbers_in(x)) is not None:
             is_bad = (tokens < 0) | (tokens >= self.input_dim) | (tokens != np.round(tokens))
             rule = f"{self.name} takes whole numbers from 0 to {self.input_dim - 1}."
@@ -64,8 +66,7 @@ class PositionEmbedding(Layer):
 
     def call(self, x: Tensor) -> Tensor:
         self.check_input(x, ndim=3)
-        if x.shape[1] > self.sequence_length:
-            raise ValueError(
-                f"{self.name} knows {self.sequence_length} positions, not {x.shape[1]}."
-            )
-        return x + self.embeddings[: x.shape[1]]
+        length = x.shape[1]
+        if length > self.sequence_length:
+            raise ValueError(f"{self.name} knows {self.sequence_length} positions, not {length}.")
+        return labelled(x + self.embeddings[:length])

@@ -14,7 +14,12 @@ _default_float = "float32"
 
 
 def set_floatx(dtype: Any) -> None:
-    """Make layers that are created from now on use "float32" (the default) or "float64"."""
+    """Make layers that are created from now on use "float32" (the default) or "float64".
+
+    >>> set_floatx("float64"); nn.Dense(1).dtype
+    'float64'
+    >>> set_floatx("float32")
+    """
     global _default_float
     _default_float = floatx(dtype)
 

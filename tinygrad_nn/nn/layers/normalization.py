@@ -10,6 +10,7 @@ from tinygrad_nn.compiler import TraceError
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
 from tinygrad_nn.nn.layers.base import Layer
+from tinygrad_nn.nn.layers.dense import labelled
 from tinygrad_nn.nn.training.arrays import column_names, read
 
 
@@ -31,9 +32,7 @@ class PerFeature(Layer):
     def lined_up(self, weight: Tensor, x: Tensor) -> Tensor:
         axes = self.axes(x.ndim)
         if weight.shape != tuple(x.shape[a] for a in axes):
-            raise ValueError(
-                f"{self.name} has features of shape {weight.shape}, but got {x.shape}."
-            )
+            raise ValueError(f"{self.name} expects {weight.shape} features, but got {x.shape}.")
         if axes == tuple(range(x.ndim - len(axes), x.ndim)):
             return weight
         return weight.reshape([n if a in axes else 1 for a, n in enumerate(x.shape)])
@@ -63,7 +62,9 @@ class Normalization(PerFeature):
         x = read(data, "The data", np.dtype(np.float64)).astype(np.float64, copy=False)
         x = x.reshape(-1, 1) if x.ndim == 1 else x
         self.build((None, *x.shape[1:]))
-        self.set_weights([x.mean(self.other_axes(x.ndim)), x.var(self.other_axes(x.ndim))])
+        axes = self.other_axes(x.ndim)
+        varies = np.ptp(x, axes) > 0  # rounding gives a constant a variance that is not quite 0
+        self.set_weights([x.mean(axes), x.var(axes) * varies])
         self.columns = column_names(data)
 
     def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
@@ -75,7 +76,7 @@ class Normalization(PerFeature):
         x = x.reshape(-1, 1) if x.ndim == 1 and self.mean.shape == (1,) else x
         deviation = np.sqrt(self.lined_up(self.variance, x))
         # A feature that never varied is only shifted. Dividing by almost 0 would blow it up.
-        return (x - self.lined_up(self.mean, x)) / np.where(deviation > 1e-7, deviation, 1)
+        return (x - self.lined_up(self.mean, x)) / np.where(deviation > 0, deviation, 1)
 
 
 class Rescaled(PerFeature):
@@ -100,7 +101,7 @@ class Rescaled(PerFeature):
     def rescaled(self, centred: Tensor, variance: Tensor) -> Tensor:
         out = centred * (1 / np.sqrt(variance + self.epsilon))
         out = out if self.gamma is None else out * self.lined_up(self.gamma, out)
-        return out if self.beta is None else out + self.lined_up(self.beta, out)
+        return labelled(out if self.beta is None else out + self.lined_up(self.beta, out))
 
 
 class LayerNormalization(Rescaled):

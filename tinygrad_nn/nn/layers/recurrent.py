@@ -7,7 +7,7 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn import activations, initializers, regularizers
 from tinygrad_nn.nn.component import whole_number
-from tinygrad_nn.nn.layers.dense import Affine, affine
+from tinygrad_nn.nn.layers.dense import Affine, activate, affine, same_range
 from tinygrad_nn.nn.layers.inputs import as_input
 
 
@@ -53,13 +53,19 @@ class Recurrent(Affine):
             initial_state = [np.zeros((len(x), self.units))] * self.states
         given = initial_state if isinstance(initial_state, list | tuple) else [initial_state]
         state, outputs = [as_input(part, self.dtype, False) for part in given], []
+        wanted, shapes = [(len(x), self.units)] * self.states, [part.shape for part in state]
+        if shapes != wanted:
+            raise ValueError(f"{self.name} needs an initial_state of {wanted}, not {shapes}.")
         for from_input in affine(x.transpose(1, 0, 2), self.kernel, self.bias):
             state = self.step(from_input + state[0] @ self.recurrent_kernel, *state)
             outputs.append(state[0])
-        out = np.stack(outputs).transpose(1, 0, 2) if self.return_sequences else outputs[-1]
+        out = outputs[-1]
+        if self.return_sequences:
+            out = same_range(np.stack(outputs).transpose(1, 0, 2), out)
         return [out, *state] if self.return_state else out
 
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
+        """The next state, starting with h."""
         raise NotImplementedError
 
 
@@ -71,7 +77,7 @@ class SimpleRNN(Recurrent):
     """
 
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
-        return [self.activation(z)]
+        return [activate(self.activation, z)]
 
 
 class LSTM(Recurrent):
@@ -102,12 +108,11 @@ class LSTM(Recurrent):
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)
         if self.bias is not None and self.unit_forget_bias:  # start out remembering
-            self.bias.data = np.where(
-                np.arange(self.bias.size) // self.units == 1, 1, self.bias.value
-            )
+            self.bias.data[self.units : 2 * self.units] = 1
 
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
         (_, c), gate, n = state, self.recurrent_activation, self.units
         write, forget, candidate, show = (z[:, i * n : (i + 1) * n] for i in range(4))
         c = gate(forget) * c + gate(write) * self.activation(candidate)
-        return [gate(show) * self.activation(c), c]
+        shown = activate(self.activation, c)
+        return [same_range(gate(show) * shown, shown), c]

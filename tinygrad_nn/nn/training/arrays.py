@@ -7,6 +7,8 @@ import numpy as np
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.nn.targets import refuse
 
+NOT_REAL_NUMBERS = (np.complexfloating, np.datetime64, np.timedelta64, str, bytes)
+
 
 def column_names(data: Any) -> list[str] | None:
     return [str(name) for name in data.columns] if hasattr(data, "columns") else None
@@ -17,8 +19,8 @@ def read(data: Any, name: str, dtype: np.dtype, columns: list[str] | None = None
 
     A data frame's columns are put in the order of `columns`.
     """
-    if columns and hasattr(data, "to_frame") and set(columns) <= set(map(str, data.index)):
-        data = data.to_frame().T  # one row of a data frame
+    if columns and hasattr(data, "iloc") and _is_row_of_frame(data, columns):
+        data = data.to_frame().T
     with np.errstate(over="ignore"):
         if hasattr(data, "columns"):
             array = _read_frame(data, name, dtype, columns)
@@ -31,6 +33,13 @@ def read(data: Any, name: str, dtype: np.dtype, columns: list[str] | None = None
         rule = f"every value must be finite in {dtype}. Drop or fill missing values first."
         refuse(~(abs(array) <= largest), array, name, rule)
     return array
+
+
+def _is_row_of_frame(series: Any, columns: list[str]) -> bool:
+    """A series is a row if it has the columns' names, and these are not just row numbers."""
+    if series.ndim != 1 or (series.index.dtype.kind in "iu" and len(series) != len(columns)):
+        return False
+    return set(columns) <= set(map(str, series.index))
 
 
 def _read_frame(frame: Any, name: str, dtype: np.dtype, columns: list[str] | None) -> np.ndarray:
@@ -50,6 +59,8 @@ def _as_numbers(data: Any, name: str, dtype: np.dtype) -> np.ndarray:
         raise TypeError(f"{name} must be a dense array, a list or a data frame, not {type(data)}.")
     try:
         array = np.asarray(data)
+        if array.dtype == object and array.size and np.ndim(array.flat[0]):
+            array = np.array(array.tolist())  # a column in which each entry is an example
     except ValueError as error:
         raise ValueError(f"The rows of {name} differ in length. {error}") from None
     if np.any(getattr(data, "_mask", False)):
@@ -57,9 +68,7 @@ def _as_numbers(data: Any, name: str, dtype: np.dtype) -> np.ndarray:
     if array.dtype.kind in "biuf":
         return array
     for position, entry in np.ndenumerate(array):
-        if isinstance(entry, complex | np.datetime64 | np.timedelta64 | str | bytes) or not hasattr(
-            entry, "__float__"
-        ):
+        if isinstance(entry, NOT_REAL_NUMBERS) or not hasattr(entry, "__float__"):
             raise TypeError(
                 f"{name} holds {str(entry)!r} in row {position[0] if position else 0}, which is "
                 "not a number. Fill missing values, turn text columns into numbers with "

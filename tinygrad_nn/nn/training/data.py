@@ -72,8 +72,14 @@ def features(model: Model, X: Any, rows: int | None = None) -> Data:
         x = x[None]  # a single example
     elif x.ndim != len(expected) + 1:
         raise ValueError(f"X has shape {x.shape}, but the model takes {model.input_shape}.")
+    if model.declared_input and not _fits(x.shape, model.declared_input.shape):
+        raise ValueError(f"X has shape {x.shape}, but the model takes {model.input_shape}.")
     keeps_integers = x.dtype.kind in "iu" and first.takes_integers
     return Data([x], [np.dtype(np.int64) if keeps_integers else dtype])
+
+
+def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
+    return all(wanted in (None, n) for n, wanted in zip(shape, declared, strict=True))
 
 
 def labelled(
@@ -98,6 +104,15 @@ def labelled(
     return Data(arrays, [*data.dtypes, *(array.dtype for array in arrays[1:])])
 
 
+def for_validation(model: Model, parts: Any) -> Data:
+    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
+        raise TypeError("validation_data is (X, y) or (X, y, sample_weight).")
+    try:
+        return labelled(model, *parts)
+    except ValueError as error:
+        raise ValueError(f"In validation_data: {error}") from None
+
+
 def first_output(model: Model, data: Data) -> Tensor:
     """The output for the first rows. Computing it builds the model, and tries it on the data."""
     (x, *_), dtype = data.batch(range(min(2, data.rows))), np.dtype(model.dtype)
@@ -114,14 +129,21 @@ def validation_cut(model: Model, data: Data, fraction: float) -> int:
     if not 0 < cut < data.rows:
         raise ValueError(f"validation_split={fraction} of {data.rows} rows leaves a side empty.")
     output, y = first_output(model, data), data.arrays[1]
-    if model.loss.is_classifier or np.isin(y, (0, 1)).all():
-        labels = _labels(model, y, output)
-        if len(lost := np.setdiff1d(labels[cut:], labels[:cut])):
-            raise ValueError(
-                f"validation_split holds out the last rows, which leaves class {lost[0]:g} out of "
-                "training. Shuffle X and y first, or pass validation_data."
-            )
+    has_classes = model.loss.is_classifier or np.isin(y, (0, 1)).all()
+    if has_classes and len(lost := _classes_only_after(cut, _labels(model, y, output), output)):
+        raise ValueError(
+            f"validation_split holds out the last rows, which leaves class {lost[0]:g} out of "
+            "training. Shuffle X and y first, or pass validation_data."
+        )
     return cut
+
+
+def _classes_only_after(cut: int, labels: np.ndarray, output: Tensor) -> Any:
+    if labels.ndim == 1:
+        return np.setdiff1d(labels[cut:], labels[:cut])
+    if output.ndim == 2:  # a yes or no for each class
+        return np.flatnonzero((labels[cut:] > 0).any(0) & ~(labels[:cut] > 0).any(0))
+    return []  # in sequences, a rare token is no sign of sorted rows
 
 
 def _labels(model: Model, y: np.ndarray, output: Tensor) -> np.ndarray:
@@ -152,5 +174,6 @@ def _checked_weights(sample_weight: Any, y: np.ndarray, by_class: Any) -> np.nda
     if weights.shape != y.shape[: weights.ndim]:
         raise ValueError(f"sample_weight has shape {weights.shape}, but y has {y.shape}.")
     weights = (weights.T * np.transpose(by_class)).T  # transposed, so that rows line up
-    refuse(~(weights >= 0), weights, "The weight", "weights cannot be negative.")
+    is_fine = np.isfinite(weights) & (weights >= 0)
+    refuse(~is_fine, weights, "The weight", "weights must be finite, and cannot be negative.")
     return weights

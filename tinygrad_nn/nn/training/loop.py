@@ -62,6 +62,8 @@ class Training:
                     if verbose:
                         report(epoch + 1, described(logs))
                 self._tell("on_train_end", logs)
+            if verbose and self.model.stop_training and self.history.epoch:
+                print(f"Stopped after epoch {self.history.epoch[-1] + 1}  {described(logs)}")
         except KeyboardInterrupt:
             if not self.runner.is_finite():
                 self.runner.go_back()

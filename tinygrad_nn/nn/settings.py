@@ -1,0 +1,107 @@
+"""The settings of layers, losses and optimisers as JSON, and back. docs/saving.md has the forms.
+
+A name in a file is only ever looked up among the built-ins and the objects that the user passes.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.nn import activations
+from tinygrad_nn.nn.component import BUILT_IN, Component
+from tinygrad_nn.nn.layers import Layer
+from tinygrad_nn.nn.losses import FunctionLoss
+
+
+class Encoder:
+    """Numbers, text and lists stay as they are. Anything else becomes an object naming its kind."""
+
+    def __init__(self, key_of_layer: Callable[[Layer], str]) -> None:
+        self.key_of_layer = key_of_layer
+        self.arrays: dict[str, np.ndarray] = {}
+        self.custom: dict[str, Any] = {}  # the user's classes and functions, by name
+
+    def encode(self, x: Any) -> Any:
+        if x is None or isinstance(x, str | int | float | np.number | np.bool_):
+            return x
+        if isinstance(x, list):
+            return [self.encode(item) for item in x]
+        if isinstance(x, tuple):
+            return {"tuple": self.encode(list(x))}
+        if isinstance(x, dict):
+            return {"dict": [self.encode(list(pair)) for pair in x.items()]}
+        if isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
+            key = f"settings/{len(self.arrays)}"
+            self.arrays[key] = x
+            return {"array": key}
+        if isinstance(x, Layer):
+            return {"layer": self.key_of_layer(x)}
+        if isinstance(x, FunctionLoss):
+            return self.encode(x.function)
+        if isinstance(x, Component):
+            return self.recipe(x)
+        if callable(x) and not isinstance(x, Tensor):
+            return self._named("function", x, activations.BY_NAME)
+        raise TypeError(f"Cannot save the setting {x!r}. Return plain values from get_config().")
+
+    def recipe(self, component: Component) -> dict[str, Any]:
+        """Its class, and the keywords that build it again."""
+        recipe, config = self._named("class", type(component), BUILT_IN), component.get_config()
+        if "custom" not in recipe:  # built-ins take a list wherever they take a tuple
+            config = {key: list(x) if isinstance(x, tuple) else x for key, x in config.items()}
+        return recipe | {"config": {key: self.encode(x) for key, x in config.items()}}
+
+    def _named(self, kind: str, thing: Any, built_in: Mapping[str, Any]) -> dict[str, Any]:
+        name = getattr(thing, "__name__", type(thing).__name__)
+        if built_in.get(name) is thing:
+            return {kind: name}
+        if self.custom.setdefault(name, thing) is not thing:
+            raise ValueError(f"Cannot save two different things named {name!r}. Rename one.")
+        return {kind: name, "custom": True}
+
+
+class Decoder:
+    """The reverse of `Encoder`."""
+
+    def __init__(
+        self,
+        layer_of_key: Callable[[str], Layer],
+        arrays: dict[str, np.ndarray],
+        custom: Mapping[str, Any],
+    ) -> None:
+        self.layer_of_key, self.arrays, self.custom = layer_of_key, arrays, custom
+
+    def decode(self, x: Any) -> Any:
+        match x:
+            case list():
+                return [self.decode(item) for item in x]
+            case {"class": name, "config": config}:
+                cls = self._named(name, x, BUILT_IN)
+                if not (isinstance(cls, type) and issubclass(cls, Component)):
+                    raise ValueError(f"it uses {name!r} as a class, but that is {cls!r}.")
+                return cls(**{key: self.decode(value) for key, value in config.items()})
+            case {"function": name}:
+                return self._named(name, x, activations.BY_NAME)
+            case {"layer": key}:
+                return self.layer_of_key(key)
+            case {"array": key}:
+                return self.arrays[key]
+            case {"tuple": list(items)}:
+                return tuple(self.decode(items))
+            case {"dict": list(pairs)}:
+                return dict(self.decode(pairs))
+            case dict():
+                raise ValueError(f"it has a setting of an unknown kind: {x!r:.80}")
+        return x
+
+    def _named(self, name: str, entry: dict[str, Any], built_in: Mapping[str, Any]) -> Any:
+        if name in built_in and not entry.get("custom"):
+            return built_in[name]
+        if name not in self.custom:
+            raise ValueError(
+                f"it uses {name!r}, which is not built in. If it is yours, pass it in: "
+                f"load_model(path, custom_objects={{{name!r}: ...}})."
+            )
+        return self.custom[name]
