@@ -183,6 +183,10 @@ def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         result = function(*map(own, args), **options)
+        if result is None:
+            raise TypeError("An Op's function or rule returned None. Is its `return` missing?")
+        if not hasattr(result, "dtype"):
+            result = np.array(result)[()]
         if any(isinstance(x, ActsLikeArray) for x in args):  # a rule, in a higher derivative
             return result
         if is_tracked(result):

@@ -195,17 +195,17 @@ class Op:
             )
 
         value = self.forward(*values, **options) if options else self.forward(*values)
-        if getattr(value, "dtype", None) is not precision:
+        if value.dtype is not precision:
             value, precision = _settle_dtype(value, inputs, values, options)
             tracked = tracked and value.dtype.kind == "f"
-        if value.ndim == 2 and len(values) > 1 and not options:
+        if len(values) > 1 and value.ndim == 2 and len(value) == value.shape[1] and not options:
             warn_of_column_against_row(self.name, values, value)
 
         out = object.__new__(Tensor)
         out._value, out._lent, out.precision, out.serial = value, None, precision, next(_serials)
         out.requires_grad = tracked = tracked and recording.get()
         if tracked:
-            out.op, out.inputs, out.values = self, inputs, values
+            out.op, out.inputs, out.values = self, inputs, tuple(values)
             out.options, out.scope = options or _NO_OPTIONS, scope.get()
         return out
 
@@ -226,8 +226,6 @@ def _as_option(option: Any) -> Any:
 
 def _settle_dtype(value: Any, inputs: Any, values: Any, options: Any) -> tuple[Array, np.dtype]:
     """Give a result the widest float type of its inputs: masks and integers never widen it."""
-    if not hasattr(value, "dtype"):
-        value = as_floats(value)
     if value.dtype.kind not in "biuf":
         raise TypeError(f"Tensors hold real numbers, but this result is {value.dtype}.")
     floats = [v.dtype for v in values if hasattr(v, "dtype") and v.dtype.kind == "f"]

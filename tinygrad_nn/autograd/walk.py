@@ -50,10 +50,10 @@ def graph(root: Tensor, since: int = 0) -> list[Tensor]:
 
 def rule_on_values(node: Any, position: int, g: Array) -> Array:
     """The gradient that `node` sends to one of its inputs, given its own gradient `g`."""
-    rule = node.op.rules[position]
+    arguments = (g, node._value) + node.values
     if node.options:
-        return rule(g, node._value, *node.values, **node.options)
-    return rule(g, node._value, *node.values)
+        return node.op.rules[position](*arguments, **node.options)
+    return node.op.rules[position](*arguments)
 
 
 def walk(
@@ -64,18 +64,19 @@ def walk(
     watch: Callable[[Edge], None] | None = None,
 ) -> Gradients:
     """Each node behind `root` with its gradient, youngest first, given `seed` = d(loss)/d(root)."""
-    grads, finished, watch = {root.serial: seed}, [], watch or observer.get()
-    for node in reversed(graph(root, since)):
-        g = grads.pop(node.serial)
-        finished.append((node, g))
+    grads: dict[Tensor, Array] = dict.fromkeys(reversed(graph(root, since)))
+    grads[root], watch = seed, watch or observer.get()
+    for node, g in grads.items():
         for position, x in enumerate(node.inputs):
-            if getattr(x, "requires_grad", False) and (key := x.serial) >= since:
-                raw = apply_rule(node, position, g)
-                share = unbroadcast(raw, node, position)
-                total = grads[key] = grads[key] + share if key in grads else share
+            if getattr(x, "requires_grad", False) and x.serial >= since:
+                share = raw = apply_rule(node, position, g)
+                if raw.shape != x._value.shape or raw.dtype is not x.precision:
+                    share = unbroadcast(raw, node, position)
+                so_far = grads[x]
+                grads[x] = total = share if so_far is None else so_far + share
                 if watch:
                     watch(Edge(node, position, g, raw, share, total))
-    return finished
+    return list(grads.items())
 
 
 def unbroadcast(grad: Array, node: Any, position: int) -> Array:
@@ -84,10 +85,6 @@ def unbroadcast(grad: Array, node: Any, position: int) -> Array:
     Broadcasting used one entry in many places, so the gradients of those places add up.
     """
     value = node.values[position]
-    if grad is None:
-        raise TypeError(f"Rule {position} of {node.op.name} returned None, not a gradient.")
-    if not hasattr(grad, "dtype"):
-        grad = np.array(grad)
     if grad.shape != value.shape:
         axes = _broadcast_axes(value.shape, grad.shape)
         if axes is None:
@@ -95,7 +92,8 @@ def unbroadcast(grad: Array, node: Any, position: int) -> Array:
                 f"Rule {position} of {node.op.name} returned shape {grad.shape} for an input of "
                 f"shape {value.shape}."
             )
-        grad = grad.sum(axis=axes, keepdims=grad.ndim == value.ndim).reshape(value.shape)
+        grad = grad.sum(axis=axes, keepdims=grad.ndim == value.ndim)
+        grad = grad if grad.shape == value.shape else grad.reshape(value.shape)
     return grad if grad.dtype == value.dtype else grad.astype(value.dtype)
 
 
@@ -117,4 +115,5 @@ def unit_seed(root: Tensor) -> Array:
             f"A gradient needs a single number, but this has shape {root.shape}. Take its .sum() "
             "or .mean() first, or use tn.jacobian."
         )
-    return np.ones_like(root.value)
+    value = root.value
+    return type(value)(1) if isinstance(value, np.generic) else np.ones_like(value)

@@ -25,8 +25,9 @@ QUICK: dict[np.ufunc, Callable[..., Any]] = {
 
 def ufunc(function: np.ufunc, *rules: Callable[..., Any]) -> None:
     """Make a NumPy function differentiable, as `np.exp(t)` and as `t.exp()`."""
-    op = implements(function)(primitive(function.__name__, QUICK.get(function, function), *rules))
-    setattr(Tensor, op.name, lambda *inputs: op(*inputs))
+    op = primitive(function.__name__, QUICK.get(function, function), *rules)
+    call = implements(function)(op.__call__)  # the method starts sooner than the object would
+    setattr(Tensor, op.name, lambda *inputs: call(*inputs))
 
 
 def no_slope(g: Array, out: Array, *inputs: Array, **options: Any) -> Array:
