@@ -218,6 +218,22 @@ def test_validation_split_of_sorted_one_hot_rows(loss):
         model.fit(PIXELS, np.eye(3)[np.sort(LABELS)], validation_split=0.4)
 
 
+def test_dropout_leaves_no_probabilities(engine):
+    model = nn.Sequential([nn.Dense(1, "sigmoid"), nn.Dropout(0.5)])
+    model.compile(loss="binary_crossentropy", engine=engine)
+    with pytest.raises(ValueError, match="end with a sigmoid"):
+        model.fit(PIXELS, BITS)
+    assert model.optimizer.iterations.item() == 0
+
+
+@pytest.mark.parametrize("activation", [None, "tanh", "sigmoid"])
+def test_hinge_answers_are_cut_in_the_middle_of_the_outputs_range(activation):
+    model = nn.MLP([1, 1], output_activation=activation)
+    model.set_weights([[[1]], [0]])
+    model.compile(loss="hinge")
+    assert model.predict_classes([-0.1, 0.1]).tolist() == [0, 1]
+
+
 def test_tokens_are_checked(engine):
     model = nn.Sequential([nn.Embedding(3, 2), nn.Dense(3)])
     model.compile(loss=SPARSE, engine=engine)
@@ -277,6 +293,8 @@ def test_pytorchs_order_of_arguments():
         (lambda: nn.Conv2D(1, 1, kernel_regulariser="l2"), "'kernel_regularizer'"),
         (lambda: nn.Dense(1, kernel_regularizer=0.1), "L2"),
         (lambda: nn.Dense(3, 4), "only its own size"),
+        (lambda: nn.Sequential([nn.Dense(1)], dtype="float64"), "set_floatx"),
+        (lambda: net(1, "mse").fit([1], [0.3], class_weight={0: 2}), "needs classes"),
         (lambda: nn.Dense(0), "units"),
         (lambda: nn.Dropout(1), "below 1"),
         (lambda: nn.MaxPooling2D(2, 0), "strides"),

@@ -111,12 +111,13 @@ def test_adding_and_building_keep_the_weights():
     assert (model.input.shape.as_list(), model.output.shape.as_list()) == ([None, 2], [None, 5])
 
 
-def test_names_count_up_whatever_is_copied():
+def test_names_count_up_whatever_is_copied_or_saved(tmp_path):
     class Counted(nn.ReLU):
         pass
 
     first = Counted()
     copy.deepcopy(first)
+    nn.Sequential([first]).save(tmp_path / "model")
     assert [first.name, Counted().name] == ["counted", "counted_1"]
 
 

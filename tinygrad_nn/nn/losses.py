@@ -144,7 +144,7 @@ class Hinge(PerOutputLoss):
         return neural.relu(1 - np.where(y_true > 0, y_pred, -y_pred))
 
     def sees_logits(self, y_pred: Tensor) -> bool:
-        return True
+        return y_pred.activation not in ("sigmoid", "softmax")
 
 
 class Crossentropy(PerOutputLoss):

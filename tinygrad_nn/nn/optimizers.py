@@ -19,6 +19,14 @@ class Optimizer(Component):
     `learning_rate` (or `lr`) is a number, or a function of the step count. Gradients can be clipped
     entry by entry (`clipvalue`), weight by weight (`clipnorm`) or all together (`global_clipnorm`).
     `weight_decay` shrinks each weight by lr · weight_decay · w before its update.
+
+    >>> class SignDescent(Optimizer):
+    ...     def update(self, w, g, lr):
+    ...         return (w - lr * np.sign(g),)
+    >>> w = Tensor(3.0)
+    >>> (w**2).backward(); SignDescent(0.5, params=[w]).step()
+    >>> w.item()
+    2.5
     """
 
     remembers: tuple[str, ...] = ()  # what it keeps for each weight, starting from zeros

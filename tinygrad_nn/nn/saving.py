@@ -16,7 +16,7 @@ from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.compiler.replay import has_native_engine
 from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import BUILT_IN
-from tinygrad_nn.nn.layers.base import Layer, blank_weights, reserve_name
+from tinygrad_nn.nn.layers.base import Layer, blank_weights, on_trial, reserve_name
 from tinygrad_nn.nn.layers.inputs import Input, LayerShape, floatx
 from tinygrad_nn.nn.model import Model
 from tinygrad_nn.nn.sequential import Sequential
@@ -31,7 +31,8 @@ def save_model(model: Model, path: storage.FilePath) -> None:
     writer = _Writer(model)
     description, arrays, custom = writer.describe(), writer.encoder.arrays, writer.encoder.custom
     try:  # find out now, while the model and the old file still exist
-        _Reader(description, arrays, custom).model()
+        with on_trial():
+            _Reader(description, arrays, custom).model()
     except Exception as error:
         raise ValueError(
             f"Cannot save {model.name}, because it could not be loaded again: {error}\n"

@@ -11,7 +11,7 @@ from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.nn.layers import Dense, Input, Layer
 from tinygrad_nn.nn.layers.base import blank_weights, is_training
 from tinygrad_nn.nn.layers.dense import labelled
-from tinygrad_nn.nn.layers.inputs import LayerShape, as_input, shape_of
+from tinygrad_nn.nn.layers.inputs import LayerShape, as_input, floatx, shape_of
 from tinygrad_nn.nn.model import Model
 
 
@@ -29,6 +29,8 @@ class Sequential(Model):
             raise TypeError("Put the layers in a list: Sequential([layer_1, layer_2]).")
         self._layers: list[Layer] = []
         self._extend(layers or [])
+        if self.dtype != floatx(options.get("dtype") or self.dtype):
+            raise ValueError(f"The layers are {self.dtype}. Give each a dtype, or use set_floatx.")
 
     def add(self, layer: Layer | Input) -> None:
         """Put one more layer at the end. One that does not fit leaves the model as it was."""

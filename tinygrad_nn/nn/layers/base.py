@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -300,6 +301,17 @@ def reserve_name(name: str) -> None:
     stem, _, count = name.rpartition("_")
     stem, number = (stem, int(count)) if count.isdecimal() else (name, 0)
     _names_used[stem] = max(_names_used[stem], number + 1)
+
+
+@contextmanager
+def on_trial() -> Iterator[None]:
+    """Layers that are made in this block and thrown away use up no names."""
+    global _names_used
+    before = _names_used.copy()
+    try:
+        yield
+    finally:
+        _names_used = before
 
 
 def _only_once(build: Callable[..., None]) -> Callable[..., None]:

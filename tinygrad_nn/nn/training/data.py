@@ -156,6 +156,8 @@ def _labels(model: Model, y: np.ndarray, output: Tensor) -> np.ndarray:
 def _by_class(model: Model, y: np.ndarray, output: Tensor, class_weight: Any) -> np.ndarray:
     if not isinstance(class_weight, Mapping):
         raise TypeError(f"class_weight is a dict such as {{0: 1, 1: 5}}, not {class_weight!r}.")
+    if not model.loss.is_classifier:
+        refuse(y != np.round(y), y, "y", "class_weight needs classes. Use sample_weight.")
     labels = _labels(model, y, output)
     known = {*np.unique(labels).tolist(), *range(max(2, output.shape[-1]))}
     if unknown := [label for label in class_weight if label not in known]:
