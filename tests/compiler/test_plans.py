@@ -47,6 +47,7 @@ TRAPS = {
         b,
         np.where(x > 9, x / 0, 0),
     ),
+    "one number that starts at zero": lambda a, b, x: (a, b, np.where(x > 0, x, (x * x).sum())),
     "thin products": lambda a, b, x: (a[:, :1] @ x[:1], b[:, ::2] @ x[::2], x[:1] @ a[:, 1:2]),
 }
 

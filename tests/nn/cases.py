@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-ENGINES = ["eager", "numpy"]
+ENGINES = ["eager", "numpy", "numba"]
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RECORDING = FIXTURES / "keras.npz"

@@ -80,7 +80,7 @@ def _chain(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]])
                 spare, dtype = scratch[shape, step.out.dtype], step.out.dtype
                 size = int(np.prod(shape))
                 arrays[step.out] = spare.pop() if spare else aligned(size, dtype).reshape(shape)
-            yield _entrywise(step.function, list(map(_unstretched, inputs)), arrays[step.out])
+            yield _entrywise(step, list(map(_unstretched, inputs)), arrays[step.out])
 
 
 def _unstretched(x: np.ndarray) -> np.ndarray:
@@ -88,22 +88,18 @@ def _unstretched(x: np.ndarray) -> np.ndarray:
     return x[(0,) * x.ndim + (...,)] if x.size > 1 and not any(x.strides) else x
 
 
-def _entrywise(function: Any, inputs: list[np.ndarray], out: np.ndarray) -> Call:
+def _entrywise(step: Instruction, inputs: list[np.ndarray], out: np.ndarray) -> Call:
+    function, last = step.function, step.inputs[-1]
     if function is np.astype:
         return partial(out.__setitem__, ..., inputs[0])
+    if function is np.where and isinstance(last, np.floating) and not any(last.tobytes()):
+        bits = f"i{out.itemsize}"  # x · mask is quicker; as integers, since ∞ · 0 must be 0 here
+        return partial(np.multiply, inputs[1].view(bits), inputs[0], out.view(bits))
     if function is np.where:
-        return _where(*inputs, out)
+        return lambda: out.__setitem__(..., function(*inputs))
     if function in (np.maximum, np.minimum):  # these two take `out` by keyword only
         return partial(function, *inputs, out=out)
     return partial(function, *inputs, out)
-
-
-def _where(*arrays: np.ndarray) -> Call:
-    mask, x, y, out = arrays
-    if y.ndim == 0 and not any(y.tobytes()) and out.dtype.kind == "f":
-        bits = f"i{out.itemsize}"  # as integers, since 0 × ∞ must be 0 here
-        return partial(np.multiply, x.view(bits), mask, out.view(bits))
-    return lambda: out.__setitem__(..., np.where(mask, x, y))
 
 
 def _reduction(step: Instruction, memory: Memory) -> Call:

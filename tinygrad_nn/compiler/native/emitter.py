@@ -13,9 +13,9 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from tinygrad_nn.compiler.fusion import MAX_VIEWS, fuse
-from tinygrad_nn.compiler.lowering import Instruction
 from tinygrad_nn.compiler.memory import Memory, aligned, workspace
 from tinygrad_nn.compiler.native.cache import compiled
+from tinygrad_nn.compiler.native.products import gemm_calls, with_rows_first
 from tinygrad_nn.compiler.native.source import kernel_source
 from tinygrad_nn.compiler.plan import Plan
 from tinygrad_nn.compiler.views import View
@@ -36,13 +36,16 @@ Pointer = tuple[Any, int]  # a buffer, and an offset in bytes
 
 class NativeCode:
     def __init__(self, plan: Plan) -> None:
-        kernels = fuse(plan.instructions, ("map", "reduce"))
+        kernels = fuse(list(with_rows_first(plan.instructions)), ("map", "reduce"))
         self._offsets, self._workspace_bytes = workspace(kernels)
         self._numbers: dict[bytes, int] = {}  # BLAS takes even its sizes by pointer
         calls: list[tuple[int, list[Pointer]]] = []
         for kernel in kernels:
             if kernel.kind == "matmul":
-                calls += self._products(kernel.instructions[0])
+                (step,) = kernel.instructions
+                name = "sgemm" if step.out.dtype == np.float32 else "dgemm"
+                gemm = get_cython_function_address("scipy.linalg.cython_blas", name)
+                calls += [(gemm, list(map(self._pointer, row))) for row in gemm_calls(step)]
             else:
                 source, views = kernel_source(kernel)
                 calls.append((compiled(source).address, list(map(self._pointer, views))))
@@ -77,41 +80,11 @@ class NativeCode:
 
         return run
 
-    def _pointer(self, view: View, index: tuple[int, ...] = ()) -> Pointer:
-        entry = view.offset + sum(
-            i * stride for i, stride in zip(index, view.strides, strict=False)
-        )
-        buffer, offset = view.buffer, entry * view.dtype.itemsize
-        return (
-            ("workspace", self._offsets[buffer] + offset)
-            if buffer.is_temporary
-            else (buffer, offset)
-        )
-
-    def _number(self, value: Any) -> Pointer:
-        content = value if isinstance(value, bytes) else value.tobytes()
-        return "numbers", 8 * self._numbers.setdefault(content.ljust(8, b"\0"), len(self._numbers))
-
-    def _products(self, step: Instruction) -> list[tuple[int, list[Pointer]]]:
-        """Calls of gemm. It reads matrices by columns, so out = a @ b is asked for as bᵀ @ aᵀ."""
-        (a, b), out, real = step.inputs, step.out, step.out.dtype.type
-        name = {np.float32: "sgemm", np.float64: "dgemm"}[real]
-        gemm = get_cython_function_address("scipy.linalg.cython_blas", name)
-        (m, k), n = a.shape[-2:], b.shape[-1]
-        (flip_a, lead_a), (flip_b, lead_b) = _layout(a), _layout(b)
-        n_, m_, k_, lead_a_, lead_b_ = (
-            self._number(np.int32(x)) for x in (n, m, k, lead_a, lead_b)
-        )
-        head = [self._number(flip_b), self._number(flip_a), n_, m_, k_, self._number(real(1))]
-        calls = []
-        for index in np.ndindex(out.shape[:-2]):
-            at_a, at_b, at_out = (self._pointer(x, index) for x in (a, b, out))
-            tail = [at_b, lead_b_, at_a, lead_a_, self._number(real(0)), at_out, n_]
-            calls.append((gemm, head + tail))
-        return calls
-
-
-def _layout(matrix: View) -> tuple[bytes, int]:
-    """Whether gemm must transpose this matrix, and the distance between its rows or columns."""
-    (_, n), (down, across) = matrix.shape[-2:], matrix.strides[-2:]
-    return (b"N", max(down, n)) if across == 1 or n == 1 else (b"T", across)
+    def _pointer(self, x: Any) -> Pointer:
+        if not isinstance(x, View):
+            content = (x if isinstance(x, bytes) else x.tobytes()).ljust(8, b"\0")
+            return "numbers", 8 * self._numbers.setdefault(content, len(self._numbers))
+        offset = x.offset * x.dtype.itemsize
+        if x.buffer.is_temporary:
+            return "workspace", self._offsets[x.buffer] + offset
+        return x.buffer, offset

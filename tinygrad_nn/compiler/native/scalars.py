@@ -24,6 +24,56 @@ def accumulate(typing: Any, total: Any, x: Any) -> Any:
 
 
 @intrinsic
+def peak(typing: Any, so_far: Any, x: Any) -> Any:
+    """The larger of the two, or NaN if either is, in the form that LLVM can reduce with vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        real = args[0].type
+        kind = ir.FunctionType(real, [real, real])
+        return builder.call(builder.module.declare_intrinsic("llvm.maximum", [real], kind), args)
+
+    return x(x, x), emit
+
+
+@intrinsic
+def opaque(typing: Any, count: Any) -> Any:
+    """`count`, hidden from the optimiser."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.asm(kind, "", "=r,0", args, side_effect=False)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def transpose_tile(typing: Any, x: Any, i: Any, x_row: Any, out: Any, j: Any, out_row: Any) -> Any:
+    """Write the 8 x 8 tile that starts at x[i], transposed, from out[j] on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(x.dtype), 8)
+
+        def row(array: Any, start: Any, stride: Any, number: int) -> Any:
+            offset = builder.add(start, builder.mul(stride, stride.type(number)))
+            return builder.bitcast(builder.gep(array, [offset]), vector.as_pointer())
+
+        rows = [builder.load(row(*args[:3], number), align=4) for number in range(8)]
+        halves = [
+            ir.VectorType(ir.IntType(32), 8)([h + n // 2 + n % 2 * 8 for n in range(8)])
+            for h in (0, 4)
+        ]
+        for _ in range(3):  # three perfect shuffles
+            rows = [
+                builder.shuffle_vector(rows[n], rows[n + 4], h) for n in range(4) for h in halves
+            ]
+        for number in range(8):
+            builder.store(rows[number], row(*args[3:], number), align=4)
+        return context.get_dummy_value()
+
+    return types.void(x, types.int64, types.int64, out, types.int64, types.int64), emit
+
+
+@intrinsic
 def call_row(typing: Any, table: Any, start: Any, step: Any) -> Any:
     """Call a row of the table: a function's address, its pointers, and how far each moves a step."""
 

@@ -1,5 +1,6 @@
 """Write a kernel as Python loops over pointers. Only numbers and NumPy's names go into the text."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,17 @@ SPELLED = {
 BY_ROW = {
     "argmax": """\
 for i in range({rows}):
-    best, peak = 0, p0[i * {width}]
+    best, top = 0, p0[i * {width}]
     for j in range(1, {width}):
         x = p0[i * {width} + j]
-        wins = (x > peak) | ((x != x) & (peak == peak))
-        best, peak = where(wins, j, best), where(wins, x, peak)
+        wins = (x > top) | ((x != x) & (top == top))
+        best, top = where(wins, j, best), where(wins, x, top)
     p1[i] = best""",
+    "transpose": """\
+for i in range(0, {height}, 8):
+    for j in range(0, {width}, 8):
+        row, column = min(i, {height} - 8), min(j, {width} - 8)
+        transpose_tile(p0, row * {stride} + column, {stride}, p1, column * {height} + row, {height})""",
     "gather": """\
 for i in range({rows}):
     is_inside = (p1[i] >= 0) & (p1[i] < {height})
@@ -51,7 +57,8 @@ def kernel_source(kernel: Kernel) -> tuple[str, list[View]]:
         views = [*step.inputs, step.out]
         table = step.out if step.kind == "scatter" else step.inputs[0]
         (height, width), rows = table.shape, step.inputs[-1].shape[0]
-        lines = BY_ROW[step.kind].format(rows=rows, width=width, height=height).splitlines()
+        sizes = {"rows": rows, "width": width, "height": height, "stride": table.strides[0]}
+        lines = BY_ROW[step.kind].format(**sizes).splitlines()
     else:
         views = kernel.stored_views()
         lines = _loops(kernel, views)
@@ -90,15 +97,33 @@ def _loops(kernel: Kernel, pointers: list[View]) -> list[str]:
             stored = f"np.uint8(v{number})" if step.out.dtype == bool else f"v{number}"
             body.append(f"{entry(step.out)} = {stored}")
 
+    loops = _nest(kernel, flat)
+    headers = [f"{'    ' * depth}for {loop}:" for depth, loop in enumerate(loops)]
+    return [*before, *headers, *("    " * len(loops) + line for line in body)]
+
+
+def _nest(kernel: Kernel, flat: dict[View, View]) -> list[str]:
+    """The loops, outermost first, arranged so that LLVM puts the last axis into vectors."""
     shape = flat[kernel.instructions[0].out].shape
-    loops = [f"{'    ' * axis}for i{axis} in range({n}):" for axis, n in enumerate(shape)]
-    return [*before, *loops, *("    " * len(shape) + line for line in body)]
+    loops = [f"i{axis} in range({n})" for axis, n in enumerate(shape)]
+    only_copies = all(step.function is np.astype for step in kernel.instructions)
+    # Left alone, it unrolls a short last loop, and then has to gather entries across the next one.
+    if len(shape) > 1 and (8 if len(shape) > 2 else 9) <= shape[-1] <= 64 and not only_copies:
+        loops[-1] = f"i{len(shape) - 1} in range(min(opaque({shape[-1]}), {shape[-1]}))"
+    # A small window is reduced innermost, where it unrolls and its total stays in a register.
+    strides = [flat[step.out].strides for step in kernel.instructions if step.kind == "reduce"]
+    window = [axis for axis in range(len(shape)) if any(each[axis] == 0 for each in strides)]
+    if math.prod(shape[axis] for axis in window) <= 9:
+        return [loops[axis] for axis in sorted(range(len(shape)), key=window.__contains__)]
+    return loops
 
 
 def _formula(step: Instruction, operands: list[str]) -> str:
     name, dtype = step.function.__name__, step.out.dtype
     if step.kind == "reduce" and name == "add" and dtype.kind == "f":
         name = "accumulate"
+    elif step.kind == "reduce" and name == "maximum" and dtype.kind == "f":
+        name = "peak"
     elif f"{name}_{dtype}" in POLYNOMIALS:
         name = f"{name}_{dtype}"
     elif step.function in SPELLED:
