@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from tinygrad_nn.compiler.lowering import Instruction
 from tinygrad_nn.compiler.memory import Memory, aligned, workspace
 from tinygrad_nn.compiler.plan import Plan
 from tinygrad_nn.compiler.views import View, collapsed
+from tinygrad_nn.dispatch import Shape
 
-BLOCK = 2**15  # a chain of calls runs on this many entries at a time, which stay in the cache
+BLOCK = 2**16  # a chain of calls runs on this many entries at a time, which stay in the cache
 
 Call = Callable[[], Any]
 
@@ -65,7 +66,7 @@ def _chain(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]])
     flat = collapsed(kernel.views())
     whole = flat[kernel.instructions[0].out]
     length = whole.shape[0] if whole.shape else 1
-    rows = max(1, BLOCK * length // whole.size) if len(kernel.instructions) > 1 else length
+    rows = max(1, BLOCK * length // whole.size)
     last_read = {view: step for step in kernel.instructions for view in step.reads()}
     stored = {view: flat[view].array(memory[view.buffer]) for view in kernel.stored_views()}
     for start in range(0, length, rows):
@@ -97,9 +98,18 @@ def _entrywise(step: Instruction, inputs: list[np.ndarray], out: np.ndarray) -> 
         return partial(np.multiply, inputs[1].view(bits), inputs[0], out.view(bits))
     if function is np.where:
         return lambda: out.__setitem__(..., function(*inputs))
-    if function in (np.maximum, np.minimum):  # these two take `out` by keyword only
+    if function in (np.maximum, np.minimum):  # slow with one number, and `out` is by keyword only
+        inputs = [
+            _filled(out.shape, x) if isinstance(x, np.generic) else array
+            for x, array in zip(step.inputs, inputs, strict=True)
+        ]
         return partial(function, *inputs, out=out)
     return partial(function, *inputs, out)
+
+
+@lru_cache(64, typed=True)
+def _filled(shape: Shape, number: np.generic) -> np.ndarray:
+    return np.full(shape, number)
 
 
 def _reduction(step: Instruction, memory: Memory) -> Call:
@@ -116,7 +126,7 @@ def _reduction(step: Instruction, memory: Memory) -> Call:
 
 
 def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
-    is_small = out.ndim == 2 and out.size < BLOCK  # dot starts sooner, but clears `out` first
+    is_small = out.ndim == 2 and out.size < 2**15  # dot starts sooner, but clears `out` first
     return partial(a.dot, b, out) if is_small else partial(np.matmul, a, b, out)
 
 

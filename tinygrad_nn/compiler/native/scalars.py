@@ -74,6 +74,22 @@ def transpose_tile(typing: Any, x: Any, i: Any, x_row: Any, out: Any, j: Any, ou
 
 
 @intrinsic
+def prefetch(typing: Any, x: Any, i: Any) -> Any:
+    """Start to bring x[i] into this core's cache. It is harmless past the end of x."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(builder.gep(args[0], args[1:]), ir.IntType(8).as_pointer())
+        hints = [ir.IntType(32)(hint) for hint in (0, 3, 1)]  # to read, to keep, as data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch.p0", [], kind), [address, *hints]
+        )
+        return context.get_dummy_value()
+
+    return types.void(x, types.int64), emit
+
+
+@intrinsic
 def call_row(typing: Any, table: Any, start: Any, step: Any) -> Any:
     """Call a row of the table: a function's address, its pointers, and how far each moves a step."""
 

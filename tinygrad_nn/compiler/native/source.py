@@ -12,6 +12,8 @@ from tinygrad_nn.compiler.views import View, collapsed
 from tinygrad_nn.support import notation
 from tinygrad_nn.support.notation import Formula
 
+LONG = 2**16  # entries
+
 # `a != a` lets a NaN through, as NumPy does.
 SPELLED = {
     np.astype: "{0}",
@@ -97,9 +99,24 @@ def _loops(kernel: Kernel, pointers: list[View]) -> list[str]:
             stored = f"np.uint8(v{number})" if step.out.dtype == bool else f"v{number}"
             body.append(f"{entry(step.out)} = {stored}")
 
-    loops = _nest(kernel, flat)
-    headers = [f"{'    ' * depth}for {loop}:" for depth, loop in enumerate(loops)]
-    return [*before, *headers, *("    " * len(loops) + line for line in body)]
+    shape = flat[kernel.instructions[0].out].shape
+    if len(shape) == 1 and shape[0] > LONG:
+        moving = [number for number, view in enumerate(pointers) if flat[view].strides == (1,)]
+        headers, depth = _long_loop(shape[0], moving), 2
+    else:
+        loops, depth = _nest(kernel, flat), len(shape)
+        headers = [f"{'    ' * level}for {loop}:" for level, loop in enumerate(loops)]
+    return [*before, *headers, *("    " * depth + line for line in body)]
+
+
+def _long_loop(count: int, pointers: list[int]) -> list[str]:
+    """Much of a long array was last used by BLAS on another core, so ask for it well ahead."""
+    return [
+        f"for start in range(0, {count}, 128):",
+        "    for ahead in range(start + 512, start + 640, 16):",
+        *(f"        prefetch(p{number}, ahead)" for number in pointers),
+        f"    for i0 in range(start, min(start + 128, {count})):",
+    ]
 
 
 def _nest(kernel: Kernel, flat: dict[View, View]) -> list[str]:
