@@ -118,5 +118,5 @@ def half_moons():
 
 
 def saved_digits(size):
-    """The digits as plain files, which `run.py` writes so that peers need not import our package."""
+    """The digits as plain files, which `run.py` writes so that peers need not import ours."""
     return np.load(f"digits{size}.npy"), np.load("labels.npy")

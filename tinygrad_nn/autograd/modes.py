@@ -8,7 +8,7 @@ from typing import Any
 recording = ContextVar("recording", default=True)
 
 # The names of the layers that are running, outermost first. Pictures group nodes by them.
-scope: ContextVar[tuple[str, ...]] = ContextVar("scope", default=())
+scope: ContextVar[tuple[str, ...] | None] = ContextVar("scope", default=None)
 
 
 @contextmanager

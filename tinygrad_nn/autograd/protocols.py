@@ -51,8 +51,10 @@ class ActsLikeArray(DuckArray):
     name: str | None
     __pandas_priority__ = 5000  # so that `frame * tensor` comes to us
 
-    shape = property(lambda self: self._value.shape)
-    dtype = property(lambda self: self._value.dtype)
+    shape = property(operator.attrgetter("_value.shape"))
+    dtype = property(operator.attrgetter("_value.dtype"))
+    ndim = property(operator.attrgetter("_value.ndim"))
+    size = property(operator.attrgetter("_value.size"))
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)

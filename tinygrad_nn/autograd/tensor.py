@@ -206,7 +206,7 @@ class Op:
         out.requires_grad = tracked = tracked and recording.get()
         if tracked:
             out.op, out.inputs, out.values = self, inputs, tuple(values)
-            out.options, out.scope = options or _NO_OPTIONS, scope.get()
+            out.options, out.scope = options or _NO_OPTIONS, scope.get() or ()
         return out
 
     def __repr__(self) -> str:

@@ -22,7 +22,7 @@ class Stacked(DuckArray):
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return self._call(function, args, options)
 
-    def _call(self, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
+    def _call(self, function: Any, args: Any, options: Any) -> Any:
         if any(isinstance(x, DuckArray) and type(x) is not Stacked for x in leaves(args)):
             return NotImplemented
         if function in (np.shape, np.ndim, np.size):

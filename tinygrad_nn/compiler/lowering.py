@@ -24,6 +24,7 @@ class Instruction(NamedTuple):
     argmax   out[i] = argmax(inputs[0][i])
     gather   out[i] = inputs[0][inputs[1][i]]
     scatter  out[inputs[1][i]] += inputs[0][i]
+    transpose  out = inputs[0].T, which only the native engine adds
     """
 
     kind: str

@@ -51,7 +51,9 @@ RESPELLED: dict[Any, Callable[..., Any]] = {
 SIGNATURES: dict[Any, Callable[..., tuple[Any, ...]]] = {
     np.transpose: lambda a, axes=None: (a, tuple(range(a.ndim))[::-1] if axes is None else axes),
     np.broadcast_to: lambda array, shape: (array, shape),
-    np.concatenate: lambda arrays, axis=0: (tuple(arrays), axis),
+    np.concatenate: lambda arrays, axis=0: (
+        (tuple(map(np.ravel, arrays)), 0) if axis is None else (tuple(arrays), axis)
+    ),
     dispatch.take: lambda array, index: (array, index),
     dispatch.scatter_add: lambda values, index, shape: (values, index, shape),
 }

@@ -43,6 +43,7 @@ class Model(Layer):
     engine = "auto"
     history: History | None = None
     stop_training = False
+    _is_boxed = False
     columns: list[str] | None = None  # of the data frames that it was trained on
     target_columns: list[str] | None = None
     # Shuffling and dropout have a stream of their own, saved so that training can resume.
@@ -262,9 +263,6 @@ class Model(Layer):
         """A deep copy that holds other Tensors in place of these, and has no history."""
         memo = {id(old): new for old, new in replacements.items()}
         return copy.deepcopy(self, memo | {id(self.history): None})
-
-    def _scope_within(self, outer: tuple[str, ...]) -> tuple[str, ...]:
-        return super()._scope_within(outer) if outer else outer  # no box around the whole picture
 
     def _own_generator(self) -> np.random.Generator:
         """The model's random stream. It starts from the shared one, and anew after `set_seed`."""

@@ -10,6 +10,7 @@ from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.values import as_floats
 from tinygrad_nn.dispatch import Array
 from tinygrad_nn.nn.component import Component, by_name, choose, number
+from tinygrad_nn.nn.unrolled import Memory, by_dtype, roll, unroll
 from tinygrad_nn.support.nested import leaves
 
 
@@ -50,7 +51,7 @@ class Optimizer(Component):
         self.clipnorm = clipnorm and number("clipnorm", clipnorm)
         self.global_clipnorm = global_clipnorm and number("global_clipnorm", global_clipnorm)
         self.iterations = Tensor(0.0, requires_grad=False)
-        self.memory: dict[Tensor, list[Tensor]] = {}
+        self.memory = Memory()
 
     @property
     def learning_rate(self) -> Tensor:
@@ -89,33 +90,31 @@ class Optimizer(Component):
 
     def check_is_for(self, weights: list[Tensor]) -> None:
         """Another model's step count would spoil schedules, and the start of Adam."""
-        if self.iterations.item() and self.memory and self.memory.keys().isdisjoint(weights):
+        known = {weight for group in self.memory for weight in group}
+        if self.iterations.item() and known and known.isdisjoint(weights):
             raise ValueError(
                 "This optimizer has already trained another model. Give each model its own: "
                 f"compile(optimizer={type(self).__name__}(...))."
             )
 
-    def build(self, params: Iterable[Tensor]) -> None:
-        """Start the memory of any weight that has none."""
-        for p in params:
-            if p not in self.memory:
-                self.memory[p] = [Tensor.holding(np.zeros_like(p.value)) for _ in self.remembers]
-
     def apply(self, grads: list[Array], params: list[Tensor]) -> None:
         """Take one step. The weights are unrolled into one vector, so the formula runs once."""
-        self.build(params)
-        rate, grads = self.learning_rate.value, self._clipped(grads)
+        grad_of = dict(zip(params, self._clipped(grads), strict=True))
+        rate = self.learning_rate.value
         self.iterations.value = self.iterations.value + 1
-        for dtype in dict.fromkeys(p.precision for p in params):
-            chosen = [i for i, p in enumerate(params) if p.precision == dtype]
-            rows = [(params[i], *self.memory[params[i]]) for i in chosen]
-            columns = list(zip(*rows, strict=True))  # the weights, then each kind of memory
-            w, *memory = (_unroll([x.value for x in column]) for column in columns)
-            g, lr = _unroll([grads[i] for i in chosen]), rate.astype(dtype)
+        for group in by_dtype(params):
+            w, g = unroll([p.value for p in group]), unroll([grad_of[p] for p in group])
+            lr, memory = rate.astype(w.dtype), self.memory.of(group, len(self.remembers))
             if self.weight_decay:
                 w = w - w * (lr * self.weight_decay)
-            for column, vector in zip(columns, self.update(w, g, lr, *memory), strict=True):
-                _roll(vector, column)
+            w, *remembered = self.update(w, g, lr, *[kept.value for kept in memory])
+            for tensor, value in zip((*group, *memory), roll(w, group) + remembered, strict=True):
+                tensor.value = value
+
+    def build(self, params: list[Tensor]) -> None:
+        """Get the memory ready for steps that update these weights."""
+        for group in by_dtype(params):
+            self.memory.of(group, len(self.remembers))
 
     def _clipped(self, grads: list[Array]) -> list[Array]:
         if limit := self.clipnorm:
@@ -237,18 +236,6 @@ class AdamW(Adam):
         self, learning_rate: Any = 0.001, weight_decay: float = 0.004, **options: Any
     ) -> None:
         super().__init__(learning_rate, weight_decay=weight_decay, **options)
-
-
-def _unroll(arrays: list[Array]) -> Array:
-    return np.concatenate([x.ravel() for x in arrays])
-
-
-def _roll(vector: Array, tensors: Iterable[Tensor]) -> None:
-    start = 0
-    for tensor in tensors:
-        old = tensor.value
-        tensor.value = vector[start : start + old.size].reshape(old.shape)
-        start += old.size
 
 
 def _norm(arrays: list[Array]) -> Array:

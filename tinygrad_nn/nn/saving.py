@@ -16,8 +16,9 @@ from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.compiler.replay import has_native_engine
 from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import BUILT_IN
-from tinygrad_nn.nn.layers.base import Layer, blank_weights, on_trial, reserve_name
+from tinygrad_nn.nn.layers.base import Layer, blank_weights
 from tinygrad_nn.nn.layers.inputs import Input, LayerShape, floatx
+from tinygrad_nn.nn.layers.names import on_trial, reserve_name
 from tinygrad_nn.nn.model import Model
 from tinygrad_nn.nn.sequential import Sequential
 from tinygrad_nn.nn.settings import Decoder, Encoder
@@ -66,6 +67,7 @@ class _Writer:
     def __init__(self, model: Model) -> None:
         self.model, self.encoder = model, Encoder(self._key_of_layer)
         self.optimizer = getattr(model, "optimizer", None)
+        self._memories = self.optimizer.memory.by_weight() if self.optimizer else {}
         self._layers: dict[str, Json] = {}
         self._keys: dict[Layer | Tensor, str] = {}
 
@@ -112,15 +114,15 @@ class _Writer:
 
     def _weight(self, layer_key: str, name: str, weight: Tensor) -> Json:
         key = self._keys.setdefault(weight, f"{layer_key}/{name}")
-        array = self._store(f"weights/{key}", weight)
+        array = self._store(f"weights/{key}", weight.value)
         entry = {"name": name, "array": array, "trainable": bool(weight.requires_grad)}
-        if self.optimizer and weight in self.optimizer.memory:
-            memory = zip(self.optimizer.remembers, self.optimizer.memory[weight], strict=True)
+        if self.optimizer and weight in self._memories:
+            memory = zip(self.optimizer.remembers, self._memories[weight], strict=True)
             entry["optimizer"] = [self._store(f"optimizer/{key}/{kind}", x) for kind, x in memory]
         return entry
 
-    def _store(self, key: str, tensor: Tensor) -> str:
-        self.encoder.arrays[key] = np.asarray(tensor.value)
+    def _store(self, key: str, value: Any) -> str:
+        self.encoder.arrays[key] = np.asarray(value)
         return key
 
 
@@ -199,17 +201,18 @@ class _Reader:
             if self._weights.setdefault(stored["array"], weight) is not weight:
                 raise ValueError(f"{layer.name}/{name} was shared, but is now made twice.")
             layer._roles.note(weight)
-            self._restore(weight, stored["array"])
+            weight.value = self._array_for(weight, stored["array"])
+            weight.precision = weight.dtype
             weight.requires_grad = bool(stored["trainable"])
             if "optimizer" in stored:
                 self._memories[weight] = stored["optimizer"]
 
-    def _restore(self, tensor: Tensor, key: str) -> None:
+    def _array_for(self, tensor: Tensor, key: str) -> Any:
         array = self.arrays[key]
         if array.shape != tensor.shape or array.dtype.kind != tensor.dtype.kind:
             found, wanted = (f"{x.dtype} of shape {x.shape}" for x in (array, tensor))
             raise ValueError(f"{key} is {found}, but the model needs {wanted}.")
-        tensor.value, tensor.precision = array[()], array.dtype
+        return array[()]
 
     def _compile(self, model: Model, training: Json) -> None:
         optimizer, loss, metrics = (
@@ -220,10 +223,10 @@ class _Reader:
             engine = "auto"
         model.compile(optimizer, loss, metrics, engine)
         model.optimizer.iterations.data = int(training["iterations"])
-        model.optimizer.build(self._memories)
         for weight, keys in self._memories.items():
-            for tensor, key in zip(model.optimizer.memory[weight], keys, strict=True):
-                self._restore(tensor, key)
+            named = zip(model.optimizer.remembers, keys, strict=True)
+            arrays = [self._array_for(weight, key).astype(weight.dtype) for _, key in named]
+            model.optimizer.memory.put((weight,), [arrays])
 
 
 def _is_ours(layer: Layer) -> bool:

@@ -15,7 +15,7 @@ def progress(total: int, unit: str, verbose: int = 1) -> Iterator[Report]:
         from tqdm import tqdm
 
         layout = unit + " {n:.0f}/{total} |{bar:20}| {elapsed}<{remaining}{postfix}"
-        with tqdm(total=total, bar_format=layout, file=sys.stdout, miniters=0) as bar:
+        with tqdm(total=total, bar_format=layout, file=sys.stdout, miniters=0, nrows=2) as bar:
 
             def move_bar(done: float, note: str) -> None:
                 bar.postfix = note or bar.postfix

@@ -12,7 +12,7 @@ import numpy as np
 from numba.core.compiler import Compiler
 from numba.misc.appdirs import user_cache_dir
 
-from tinygrad_nn.compiler.native import scalars
+from tinygrad_nn.compiler.native import exponentials, intrinsics
 
 
 class NoAliasCompiler(Compiler):
@@ -48,7 +48,7 @@ def _compile_in(folder: Path, source: str) -> Any:
 
 def _compile(source: str, path: Path | None) -> Any:
     """Numba files its cache beside `path`. What runs is the text in memory, never that file."""
-    namespace = vars(scalars) | scalars.POLYNOMIALS
+    namespace = vars(intrinsics) | vars(exponentials) | exponentials.POLYNOMIALS
     exec(compile(source, path or "<kernel>", "exec"), namespace)
     namespace["kernel"].__qualname__ = f"k{_key(source)}"  # the linker tells them apart by name
     pointers = [numba.types.CPointer(numba.from_dtype(np.dtype(x))) for x in namespace["POINTERS"]]
@@ -72,5 +72,5 @@ def _checksum(folder: Path) -> bytes:
 
 @functools.cache
 def _versions() -> str:
-    ours = [Path(file).read_text(encoding="utf-8") for file in (__file__, scalars.__file__)]
+    ours = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     return repr([sys.version, np.__version__, numba.__version__, *ours])

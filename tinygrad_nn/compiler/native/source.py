@@ -7,7 +7,7 @@ import numpy as np
 
 from tinygrad_nn.compiler.fusion import MAX_VIEWS, Kernel
 from tinygrad_nn.compiler.lowering import Instruction
-from tinygrad_nn.compiler.native.scalars import POLYNOMIALS
+from tinygrad_nn.compiler.native.exponentials import POLYNOMIALS
 from tinygrad_nn.compiler.views import View, collapsed
 from tinygrad_nn.support import notation
 from tinygrad_nn.support.notation import Formula
@@ -36,8 +36,8 @@ for i in range({rows}):
     "transpose": """\
 for i in range(0, {height}, 8):
     for j in range(0, {width}, 8):
-        row, column = min(i, {height} - 8), min(j, {width} - 8)
-        transpose_tile(p0, row * {stride} + column, {stride}, p1, column * {height} + row, {height})""",
+        top, left = min(i, {height} - 8), min(j, {width} - 8)
+        transpose_tile(p0, top * {stride} + left, {stride}, p1, left * {height} + top, {height})""",
     "gather": """\
 for i in range({rows}):
     is_inside = (p1[i] >= 0) & (p1[i] < {height})

@@ -2,9 +2,7 @@
 
 import functools
 import inspect
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -13,21 +11,18 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import scope, setting
 from tinygrad_nn.nn import initializers, regularizers
-from tinygrad_nn.nn.component import Component, snake_case, whole_number
+from tinygrad_nn.nn.component import snake_case, whole_number
+from tinygrad_nn.nn.layers.holder import Holder, Roles
 from tinygrad_nn.nn.layers.inputs import Input, LayerShape, as_input, floatx, shape_of
+from tinygrad_nn.nn.layers.names import next_name, reserve_name
 
 is_training = ContextVar("is_training", default=False)
 
 # While a saved model is being opened, this stands in for every initializer.
 blank_weights: ContextVar[Callable[..., Any] | None] = ContextVar("blank_weights", default=None)
 
-_names_used: Counter[str] = Counter()
 
-CONTAINERS = (list, tuple, dict, deque)  # searched for weights and layers
-NOTES = {"built_with", "output_shape", "target_columns"}  # attributes that hold neither
-
-
-class Layer(Component):
+class Layer(Holder):
     """Subclass this and write `call`. Tensors and layers that you keep as attributes are trained.
 
     >>> class Scale(Layer):
@@ -39,15 +34,13 @@ class Layer(Component):
     array([[1., 2.]], dtype=float32)
     """
 
-    name: str
     dtype: str
-    _roles: "Roles"
     built_with: tuple[Any, ...] | None = None  # the arguments of `build`, once it has run
     declared_input: Input | None = None
     output_shape: Any = None
     takes_integers = True  # if not, they are turned into floats first
-    _trainable = True
     _is_told_the_mode = False
+    _is_boxed = True  # in pictures, even when it is the outermost layer
 
     def __init_subclass__(cls) -> None:
         if "build" in vars(cls):
@@ -58,11 +51,13 @@ class Layer(Component):
     def __new__(cls, *args: Any, **options: Any) -> Self:
         """The set-up is here so that a subclass need not call `super().__init__()`."""
         self = super().__new__(cls, *args, **options)
-        stem = snake_case(cls.__name__)
-        self.name = f"{stem}_{_names_used[stem]}" if _names_used[stem] else stem
-        _names_used[stem] += 1
         self.dtype, self._roles = floatx(), Roles()
+        self.name = options.get("name") or next_name(snake_case(cls.__name__))
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy skips `__new__`, and so uses up no name."""
+        return object.__new__, (type(self),), vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -91,7 +86,7 @@ class Layer(Component):
         raise NotImplementedError(f"{type(self).__name__} needs a call(self, x) method.")
 
     def __call__(self, x: Any, *args: Any, training: bool | None = None, **options: Any) -> Any:
-        if training is not None:  # the mode reaches nested layers by itself
+        if training is not None and training != is_training.get():  # it reaches nested layers too
             with setting(is_training, training):
                 return Layer.__call__(self, x, *args, **options)
         x = as_input(x, self.dtype, self.takes_integers)
@@ -99,7 +94,10 @@ class Layer(Component):
             self.build(self._shape_to_build_for(x))
         if self._is_told_the_mode:
             options["training"] = is_training.get()
-        token = scope.set(self._scope_within(scope.get()))
+        outer = scope.get()  # None outside any layer
+        token = scope.set(
+            (*(outer or ()), self.name) if outer is not None or self._is_boxed else ()
+        )
         try:
             out = self.call(x, *args, **options)
         finally:
@@ -110,9 +108,6 @@ class Layer(Component):
 
     def _shape_to_build_for(self, x: Any) -> Any:
         return shape_of(x)
-
-    def _scope_within(self, outer: tuple[str, ...]) -> tuple[str, ...]:
-        return (*outer, self.name)
 
     def add_weight(
         self,
@@ -131,6 +126,7 @@ class Layer(Component):
         self._roles.note(weight)
         if regularizer is not None:
             self._roles.regularizers[weight] = regularizers.get(regularizer)
+            self._roles.may_be_penalised = True
         return weight
 
     def _note_built(self, arguments: tuple[Any, ...]) -> None:
@@ -142,50 +138,6 @@ class Layer(Component):
         if not self._trainable:
             self.trainable = False
 
-    # What the layer holds.
-
-    def _members(self, kind: type) -> Iterator[tuple[str, Any]]:
-        """The attributes of this `kind`, also those inside lists, tuples and dicts."""
-        for attribute, value in vars(self).items():
-            if isinstance(value, kind):
-                yield attribute, value
-            elif isinstance(value, CONTAINERS) and attribute not in NOTES:
-                yield from _nested_members(attribute, value, kind)
-
-    def walk(self) -> Iterator["Layer"]:
-        """This layer, then every layer inside it, each once."""
-        seen, unvisited = set(), [self]
-        while unvisited:
-            if (layer := unvisited.pop()) not in seen:
-                seen.add(layer)
-                yield layer
-                unvisited += reversed([inner for _, inner in layer._members(Layer)])
-
-    @property
-    def layers(self) -> list["Layer"]:
-        """The layers directly inside this one."""
-        return list(dict.fromkeys(layer for _, layer in self._members(Layer)))
-
-    def _own_weights(self) -> Iterator[tuple[str, Tensor]]:
-        for attribute, x in self._members(Tensor):
-            if x in self._roles.can_learn or (x.op is None and x.requires_grad):
-                yield attribute, x
-
-    @property
-    def weights(self) -> list[Tensor]:
-        """Its own weights, then those of the layers inside it, each once."""
-        return list(dict.fromkeys(w for layer in self.walk() for _, w in layer._own_weights()))
-
-    @property
-    def trainable_weights(self) -> list[Tensor]:
-        """The weights that gradient descent changes."""
-        return [weight for weight in self.weights if weight.requires_grad]
-
-    @property
-    def non_trainable_weights(self) -> list[Tensor]:
-        """Frozen weights, and statistics such as running means."""
-        return [weight for weight in self.weights if not weight.requires_grad]
-
     def parameters(self) -> list[Tensor]:
         """The trainable weights, for an optimiser."""
         waiting = [x for x in self.walk() if not x.built and type(x).build is not Layer.build]
@@ -196,46 +148,6 @@ class Layer(Component):
             )
         return self.trainable_weights
 
-    def zero_grad(self) -> None:
-        """Forget the gradients. This is optional: after a step they start from zero anyway."""
-        for weight in self.weights:
-            weight.grad = None
-
-    @property
-    def losses(self) -> list[Tensor]:
-        """The penalties. A weight called `kernel` is penalised by `kernel_regularizer`."""
-        penalties = []
-        for layer in self.walk():
-            for attribute, weight in layer._own_weights():
-                given = layer._roles.regularizers.get(weight)
-                regularizer = vars(layer).get(f"{attribute}_regularizer", given)
-                if regularizer is not None and weight.requires_grad:
-                    with setting(scope, (layer.name,)):
-                        penalties.append(regularizer(weight))
-        return penalties
-
-    @property
-    def trainable(self) -> bool:
-        """Set this to False to freeze the layer, and all layers inside it."""
-        return self._trainable
-
-    @trainable.setter
-    def trainable(self, trainable: bool) -> None:
-        for layer in self.walk():
-            layer._trainable = bool(trainable)
-            for _, weight in layer._own_weights():
-                layer._roles.note(weight)
-                if layer._roles.can_learn[weight]:
-                    weight.requires_grad, weight.grad = bool(trainable), None
-
-    def count_params(self) -> int:
-        """How many numbers the weights hold: (inputs + 1) · units for a Dense layer."""
-        return sum(weight.size for weight in self.weights)
-
-    def get_weights(self) -> list[np.ndarray]:
-        """Copies of the weights: for Dense, the kernel (inputs, units) and the bias (units,)."""
-        return [weight.to_numpy() for weight in self.weights]
-
     def set_weights(self, arrays: Any) -> None:
         """The reverse of `get_weights`. If anything is wrong, nothing is changed."""
         weights, values = self.weights, [Tensor(x, requires_grad=False).value for x in arrays]
@@ -245,8 +157,6 @@ class Layer(Component):
             raise ValueError(f"{self.name} has weights of shapes {expected}, not {given}.{advice}")
         for weight, value in zip(weights, values, strict=True):
             weight.data = value
-
-    # What it knows of its shapes.
 
     @property
     def built(self) -> bool:
@@ -285,35 +195,6 @@ class Layer(Component):
         return {key: x for key, x in super().get_config().items() if key != "input_shape"}
 
 
-class Roles:
-    """What a layer knows about its weights, beyond what they know themselves."""
-
-    def __init__(self) -> None:
-        self.can_learn: dict[Tensor, bool] = {}  # true even while frozen; false for a running mean
-        self.regularizers: dict[Tensor, Any] = {}
-
-    def note(self, weight: Tensor) -> None:
-        self.can_learn.setdefault(weight, weight.requires_grad)
-
-
-def reserve_name(name: str) -> None:
-    """Keep new layers from being given the name of one that was made elsewhere."""
-    stem, _, count = name.rpartition("_")
-    stem, number = (stem, int(count)) if count.isdecimal() else (name, 0)
-    _names_used[stem] = max(_names_used[stem], number + 1)
-
-
-@contextmanager
-def on_trial() -> Iterator[None]:
-    """Layers that are made in this block and thrown away use up no names."""
-    global _names_used
-    before = _names_used.copy()
-    try:
-        yield
-    finally:
-        _names_used = before
-
-
 def _only_once(build: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(build)
     def build_once(self: Layer, input_shape: Any, *more_shapes: Any) -> None:
@@ -322,11 +203,3 @@ def _only_once(build: Callable[..., None]) -> Callable[..., None]:
             self._note_built((input_shape, *more_shapes))
 
     return build_once
-
-
-def _nested_members(path: str, nest: Any, kind: type) -> Iterator[tuple[str, Any]]:
-    for key, value in nest.items() if isinstance(nest, dict) else enumerate(nest):
-        if isinstance(value, kind):
-            yield f"{path}/{key}", value
-        elif isinstance(value, CONTAINERS):
-            yield from _nested_members(f"{path}/{key}", value, kind)

@@ -14,7 +14,7 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn import activations
 from tinygrad_nn.nn.component import Component, is_built_in
 from tinygrad_nn.nn.layers import Embedding
-from tinygrad_nn.nn.layers.base import Roles
+from tinygrad_nn.nn.layers.holder import Roles
 
 if TYPE_CHECKING:
     from tinygrad_nn.nn.model import Model
@@ -40,7 +40,6 @@ class Fingerprint:
         first = model.trainable_weights
         if "optimizer" in reads:
             model.optimizer.build(first)
-            first += sum(zip(*(model.optimizer.memory[w] for w in first), strict=True), ())
         self.key = self._of(first), self._of(model)
         self.tensors = [x for x in self._numbers if isinstance(x, Tensor)]
         for cls in {type(x) for x in self._numbers if isinstance(x, Component)}:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -72,19 +73,21 @@ class EagerRunner:
             yield results
 
     def _tensors(self) -> list[Tensor]:
-        optimizer, weights = self.model.optimizer, self.model.weights
-        optimizer.build(self.model.trainable_weights)
-        return [*weights, optimizer.iterations, *sum(optimizer.memory.values(), [])]
+        optimizer = self.model.optimizer
+        return [*self.model.weights, optimizer.iterations, *sum(optimizer.memory.values(), [])]
 
     def remember(self) -> None:
         self._remembered = {tensor: tensor.value for tensor in self._tensors()}
+        self._remembered_memory = self.model.optimizer, copy.copy(self.model.optimizer.memory)
 
     def go_back(self) -> None:
+        optimizer, memory = self._remembered_memory
+        optimizer.memory = memory
         for tensor, value in self._remembered.items():
             tensor.value = value
 
     def is_finite(self) -> bool:
-        return all(np.isfinite(weight.value).all() for weight in self.model.weights)
+        return all(np.isfinite(tensor.value).all() for tensor in self._tensors())
 
     def flush_denormals(self) -> None:
         for tensor in self._tensors():
@@ -131,6 +134,10 @@ class ReplayRunner(EagerRunner):
             stand_ins = [Tensor(x, t.requires_grad) for t, x in zip(tensors, state, strict=True)]
             model = self.model.copy_with(dict(zip(tensors, stand_ins, strict=True)))
             output = job.step(model, _as_tensor(batch[0], model), *batch[1:])
+            if job.step is steps.train and len(model.optimizer.memory) != len(
+                self.model.optimizer.memory
+            ):
+                raise NotReplayable("one of its trainable weights gets no gradient")
             return [tensor.value for tensor in stand_ins], output
 
         plan = _plans.pop(key, None)
@@ -150,13 +157,13 @@ class ReplayRunner(EagerRunner):
         return replay.run(count, random.generator())
 
     def remember(self) -> None:
-        for copy, vector in zip(self._remembered_vectors, self._state.vectors, strict=True):
-            copy[:] = vector
+        for saved, vector in zip(self._remembered_vectors, self._state.vectors, strict=True):
+            saved[:] = vector
 
     def go_back(self) -> None:
         self._has_news = True
-        for copy, vector in zip(self._remembered_vectors, self._state.vectors, strict=True):
-            vector[:] = copy
+        for saved, vector in zip(self._remembered_vectors, self._state.vectors, strict=True):
+            vector[:] = saved
 
     def is_finite(self) -> bool:
         return all(np.isfinite(vector).all() for vector in self._state.vectors)

@@ -1,14 +1,13 @@
-"""What generated kernels call: functions of single numbers that compile to vector instructions."""
+"""Instructions that kernels need and Numba has no spelling for, each in a few lines of LLVM."""
 
-import math
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import extending, types
 
 from tinygrad_nn.compiler.fusion import MAX_VIEWS
+
+intrinsic: Any = extending.intrinsic  # the first argument of each is supplied by Numba
 
 
 @intrinsic
@@ -53,11 +52,12 @@ def transpose_tile(typing: Any, x: Any, i: Any, x_row: Any, out: Any, j: Any, ou
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(context.get_data_type(x.dtype), 8)
 
-        def row(array: Any, start: Any, stride: Any, number: int) -> Any:
+        def row(place: Any, number: int) -> Any:
+            array, start, stride = place
             offset = builder.add(start, builder.mul(stride, stride.type(number)))
             return builder.bitcast(builder.gep(array, [offset]), vector.as_pointer())
 
-        rows = [builder.load(row(*args[:3], number), align=4) for number in range(8)]
+        rows = [builder.load(row(args[:3], number), align=4) for number in range(8)]
         halves = [
             ir.VectorType(ir.IntType(32), 8)([h + n // 2 + n % 2 * 8 for n in range(8)])
             for h in (0, 4)
@@ -67,7 +67,7 @@ def transpose_tile(typing: Any, x: Any, i: Any, x_row: Any, out: Any, j: Any, ou
                 builder.shuffle_vector(rows[n], rows[n + 4], h) for n in range(4) for h in halves
             ]
         for number in range(8):
-            builder.store(rows[number], row(*args[3:], number), align=4)
+            builder.store(rows[number], row(args[3:], number), align=4)
         return context.get_dummy_value()
 
     return types.void(x, types.int64, types.int64, out, types.int64, types.int64), emit
@@ -91,7 +91,7 @@ def prefetch(typing: Any, x: Any, i: Any) -> Any:
 
 @intrinsic
 def call_row(typing: Any, table: Any, start: Any, step: Any) -> Any:
-    """Call a row of the table: a function's address, its pointers, and how far each moves a step."""
+    """Call a row of the table: a function's address, its pointers, and their strides per step."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         table, start, step = args
@@ -109,44 +109,3 @@ def call_row(typing: Any, table: Any, start: Any, step: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(table, types.int64, types.int64), emit
-
-
-def _exponentials(real: Any, whole: Any, degree: int) -> dict[str, Any]:
-    """exp, expm1 and tanh as polynomials. The C library's would take one number at a time."""
-    inline = njit(error_model="numpy", fastmath={"contract"}, forceinline=True)
-    digits, top = np.finfo(real).nmant, np.finfo(real).maxexp
-    ln2_high, ln2_low = real(0.693145751953125), real(1.4286068203094173e-06)
-    low, high = real((2 - top) * math.log(2)), real((top + 0.4) * math.log(2))
-    rounder = real(1.5 * 2**digits)  # adding it rounds to a whole number, held in the lowest bits
-    taylor = tuple(real(1 / math.factorial(n)) for n in range(degree, 0, -1))
-
-    @inline
-    def split(x: Any) -> Any:
-        """(h, q) such that eˣ = 2h·(1 + q), where h is a power of two and q is small."""
-        x = where(x < low, low, where(x > high, high, x))
-        rounded = x * real(1 / math.log(2)) + rounder
-        k = rounded - rounder
-        r, q = x - k * ln2_high - k * ln2_low, real(0)
-        for n in range(degree):
-            q = (q + taylor[n]) * r
-        return whole((real(rounded).view(whole) + top - 2) << digits).view(real), q
-
-    @inline
-    def exp(x: Any) -> Any:
-        h, q = split(x)
-        return (h + h * q) * real(2)
-
-    @inline
-    def expm1(x: Any) -> Any:
-        h, q = split(x)
-        return (h - real(0.5) + h * q) * real(2)
-
-    @inline
-    def tanh(x: Any) -> Any:
-        e = expm1(where(x > real(20), real(40), x + x))
-        return e / (e + real(2))
-
-    return {f"{f.__name__}_{real.__name__}": f for f in (exp, expm1, tanh)}
-
-
-POLYNOMIALS = _exponentials(np.float32, np.int32, 7) | _exponentials(np.float64, np.int64, 13)
