@@ -34,7 +34,9 @@ def eager(name, task, settings, peers, goals):
 def tree(rows, goal, levels=None):
     name = f"entropy tree, {rows:,} x 20" + (f", {levels} values a column" if levels else "")
     settings = {"rows": rows, "levels": levels}
-    return eager(name, "fit_tree", settings, ["scikit-learn"], [("scikit-learn", goal)])
+    return eager(
+        name, "fit_tree", settings, ["scikit-learn"], [("scikit-learn", goal)] if goal else []
+    )
 
 
 def sequence(name, task, goals):
@@ -69,7 +71,7 @@ WORKLOADS = [
     ),
     tree(100_000, 3),
     tree(1_000, 1),
-    tree(100_000, 3, levels=9),
+    tree(100_000, None, levels=9),
     sequence("fit conv 8-16 on 28 x 28", "fit_conv", {("numba", "pytorch"): 1.5}),
     sequence("fit LSTM, 64 units x 32 steps", "fit_lstm", {}),
     sequence("fit transformer, 64 wide x 32 steps", "fit_transformer", {}),

@@ -1,6 +1,6 @@
 """A readable autograd engine and neural network library on NumPy."""
 
-from tinygrad_nn import datasets, nn, random
+from tinygrad_nn import datasets, nn, random, trees
 from tinygrad_nn.autograd import Op, Tensor, grad, hessian, jacobian, jvp, no_grad, value_and_grad
 from tinygrad_nn.autograd.ops.neural import (
     elu,

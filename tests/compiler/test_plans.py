@@ -75,6 +75,19 @@ def test_trap(trap, engine):
     np.testing.assert_allclose(state, [a, b], atol=1e-12)
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_large_arrays_take_other_routes_to_the_same_values(engine):
+    def formula(x):
+        tall, windows = x.reshape(-1, 40), x.reshape(-1, 2, 5, 2, 8)
+        thin = [tall @ tall[:27].T, tall.T @ tall[:, :33], x.ravel() * 2 + 1]
+        narrow = [windows.max(axis=(1, 3)), windows.sum(axis=(1, 3)), x.reshape(-1, 4).min(axis=1)]
+        return np.concatenate(thin + narrow, axis=None)
+
+    x = np.random.default_rng(0).normal(size=(1, 80_160))
+    (got,), _ = replayed(lambda state, batch: ([], formula(*batch)), [], [x], engine)
+    np.testing.assert_allclose(got, formula(x), atol=1e-10)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("function", [np.exp, np.expm1, np.tanh, np.log, np.log1p])
 def test_native_functions_are_as_accurate_as_numpy(function, dtype):

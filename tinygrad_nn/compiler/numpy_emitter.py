@@ -1,5 +1,6 @@
 """Run a plan as a flat list of NumPy calls, each writing into memory that was set aside for it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -55,7 +56,7 @@ def _calls(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]])
     if step.kind == "map":
         yield from _chain(kernel, memory, scratch)
     elif step.kind == "reduce":
-        yield _reduction(step, memory)
+        yield from _reduction(step, memory)
     else:
         arrays = [view.array(memory[view.buffer]) for view in (*step.inputs, step.out)]
         yield SPECIAL[step.kind](*arrays)
@@ -79,8 +80,9 @@ def _chain(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]])
                     scratch[shape, view.dtype].append(arrays[view])
             if step.out.buffer in kernel.private:
                 spare, dtype = scratch[shape, step.out.dtype], step.out.dtype
-                size = int(np.prod(shape))
-                arrays[step.out] = spare.pop() if spare else aligned(size, dtype).reshape(shape)
+                arrays[step.out] = (
+                    spare.pop() if spare else aligned(math.prod(shape), dtype).reshape(shape)
+                )
             yield _entrywise(step, list(map(_unstretched, inputs)), arrays[step.out])
 
 
@@ -112,17 +114,20 @@ def _filled(shape: Shape, number: np.generic) -> np.ndarray:
     return np.full(shape, number)
 
 
-def _reduction(step: Instruction, memory: Memory) -> Call:
-    x_view, out_view = map(collapsed([step.inputs[0], step.out]).get, (step.inputs[0], step.out))
-    assert x_view and out_view
-    axes = tuple(axis for axis, stride in enumerate(out_view.strides) if stride == 0)
-    x = x_view.array(memory[x_view.buffer])
-    kept = tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))
-    out = out_view.array(memory[out_view.buffer])[(*kept, ...)]
+def _reduction(step: Instruction, memory: Memory) -> list[Call]:
+    flat = collapsed([step.inputs[0], step.out])
+    x, stretched = (flat[view].array(memory[view.buffer]) for view in (step.inputs[0], step.out))
+    axes = tuple(axis for axis, stride in enumerate(stretched.strides) if stride == 0)
+    windows, stretched = (np.moveaxis(a, axes, range(len(axes))) for a in (x, stretched))
+    out, window = stretched[(0,) * len(axes) + (...,)], windows.shape[: len(axes)]
     if step.function is np.add and x.ndim == 2 and x.flags.c_contiguous and x.dtype.kind == "f":
-        ones = np.ones(x.shape[axes[0]], x.dtype)  # BLAS sums rows or columns much more quickly
-        return partial(ones.dot, x, out) if axes == (0,) else partial(x.dot, ones, out)
-    return partial(step.function.reduce, x, axes, None, out)
+        ones = np.ones(window, x.dtype)  # BLAS sums rows or columns much more quickly
+        return [partial(ones.dot, x, out) if axes == (0,) else partial(x.dot, ones, out)]
+    if math.prod(window) <= min(16, out.size // 16):  # NumPy is slow to start each short reduction
+        first, *rest = (windows[place] for place in np.ndindex(window))
+        totals = [first, *[out] * len(rest)]
+        return [partial(step.function, *pair, out=out) for pair in zip(totals, rest, strict=False)]
+    return [partial(step.function.reduce, x, axes, None, out)]
 
 
 def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:

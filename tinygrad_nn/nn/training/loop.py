@@ -75,7 +75,8 @@ class Training:
     def _train_once(self, epoch: int, shuffle: bool, report: Report | None) -> np.ndarray:
         """One epoch. Gives the sum of its batches' scores."""
         job, rows = self.train, self.train.data.rows
-        order = random.generator().permutation(rows) if shuffle else range(rows)
+        is_shuffled = shuffle and job.batch_size < rows  # within a batch, order does not matter
+        order = random.generator().permutation(rows) if is_shuffled else range(rows)
         by_batch = self.listeners["on_train_batch_begin"] or self.listeners["on_train_batch_end"]
         totals: Any = 0.0
         done = 0
