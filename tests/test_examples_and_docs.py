@@ -47,7 +47,8 @@ def test_links_in_docs_lead_somewhere():
     links = [
         (page, target)
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
+        for prose in [re.sub(r"`[^`]+`", "", page.read_text(encoding="utf-8"))]
+        for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", prose)
     ]
     assert links
     assert [(page.name, x) for page, x in links if not (page.parent / x).exists()] == []

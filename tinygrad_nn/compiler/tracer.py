@@ -153,8 +153,9 @@ class Recorder:
             return self._add(np.zeros(args[0].shape, np.float32), function=function)
         key = function, _hashable([args, options])
         if key not in self._known:
-            values = map_leaves(lambda x: self._examples[x] if type(x) is Node else x, args)
-            named = map_leaves(lambda x: self._examples[x] if type(x) is Node else x, options)
+            values, named = map_leaves(
+                lambda x: self._examples[x] if type(x) is Node else x, (args, options)
+            )
             with np.errstate(all="ignore"):
                 example = np.asarray(function(*values, **named))
             node = Node(example.shape, example.dtype, function, args, options)
@@ -169,7 +170,7 @@ class Recorder:
 
     def _keep(self, node: Node, example: Any) -> Node:
         self.nodes.append(node)
-        self._examples[node] = example
+        self._examples[node] = np.asarray(example)
         return node
 
 
