@@ -1,5 +1,8 @@
 """A readable autograd engine and neural network library on NumPy."""
 
+from importlib import import_module
+from types import ModuleType
+
 from tinygrad_nn import datasets, nn, random, trees
 from tinygrad_nn.autograd import Op, Tensor, grad, hessian, jacobian, jvp, no_grad, value_and_grad
 from tinygrad_nn.autograd.ops.neural import (
@@ -19,3 +22,10 @@ from tinygrad_nn.compiler import TraceError, trace
 from tinygrad_nn.viz import draw, explain, plots
 
 Value = Tensor  # micrograd's name for it
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The course's other parts load when they are first used."""
+    if name in ("diagnose", "tf", "theta"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

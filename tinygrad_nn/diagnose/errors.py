@@ -1,0 +1,107 @@
+"""J_train, J_cv and J_test: how wrong the predictions are, without any penalty."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn import nn
+from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.diagnose.splitting import count_rows
+from tinygrad_nn.nn import targets
+from tinygrad_nn.nn.training.arrays import read
+from tinygrad_nn.support.text import suggest
+
+METRICS = {"misclassification": "misclassification rate", "squared": "squared error / 2"}
+FLOAT = np.dtype(np.float64)
+
+
+def error(model: Any, X: Any, y: Any, metric: str | None = None) -> float:
+    """The share of wrong labels for a classifier, and 1/2m · Σ(ŷ − y)² for any other model.
+
+    `metric` is "misclassification" or "squared", if the model's own kind is not what you want.
+    Predictions that are not finite give NaN.
+
+    >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
+    >>> error(model, [1, 2], [2, 8])
+    4.0
+    """
+    return measure(model, X, y, metric)[0]
+
+
+def check_metric(metric: str | None) -> None:
+    if metric is not None and metric not in METRICS:
+        raise ValueError(f"Unknown metric {metric!r}. {suggest(str(metric), METRICS)}")
+
+
+def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]:
+    """The error, and the name of the metric that was used."""
+    check_metric(metric)
+    if isinstance(model, nn.Model):
+        y = read(y, "y", FLOAT, model.target_columns)
+    count_rows((X, y))
+    y, outputs = _columns(y), _columns(model.predict(X))
+    metric = metric or ("misclassification" if _classifies(model, outputs, y) else "squared")
+    if outputs.dtype.kind == "f" and not np.isfinite(outputs).all():
+        return np.nan, metric
+    if metric == "squared":
+        y = targets.aligned(
+            read(y, "y", FLOAT), outputs.shape, outputs.shape, "Check the columns of y."
+        )
+        with np.errstate(over="ignore"):
+            return float(np.sum((outputs.astype(FLOAT) - y) ** 2) / (2 * len(y))), metric
+    predicted, true = _labels(model, X, outputs, y)
+    return float(np.mean(predicted != true)), metric
+
+
+def _columns(values: Any) -> np.ndarray:
+    """An array with a row per example, and at least one column."""
+    array = np.asarray(value_of(values))
+    array = np.array(array.tolist()) if array.dtype == object else array
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _is_whole(array: np.ndarray) -> bool:
+    return array.dtype.kind != "f" or np.array_equal(array, array.round())
+
+
+def _classifies(model: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
+    if outputs.size > y.size:  # a score for each class, against one label
+        return True
+    if isinstance(model, nn.Model):
+        if isinstance(getattr(model, "loss", None), nn.losses.PerOutputLoss):
+            return model.loss.is_classifier
+        last = getattr(model.layers[-1], "activation", None) if model.layers else None
+        return last in (nn.activations.sigmoid, nn.activations.softmax) and _is_whole(y)
+    if any(hasattr(model, sign) for sign in ("classes_", "_estimator_type", "__sklearn_tags__")):
+        return hasattr(model, "classes_") or getattr(model, "_estimator_type", "") == "classifier"
+    return _is_whole(outputs) and _is_whole(y)
+
+
+def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
+    """The predicted and the true labels, in the same form."""
+    if outputs.size > y.size:
+        y = targets.aligned(read(y, "y", FLOAT), outputs.shape[:-1], outputs.shape)
+        targets.check_labels(y, outputs.shape[-1])
+        return outputs.argmax(axis=-1), y
+    y = targets.aligned(y, outputs.shape, outputs.shape, "Give y in the form that fit was given.")
+    if isinstance(model, nn.Model) and hasattr(model, "loss"):  # the loss knows where to cut
+        model.loss.prepare(y, y.shape, FLOAT)
+        classes = model.predict_classes(X)
+        if classes.size < y.size:
+            return classes.ravel(), y.argmax(axis=-1).ravel()
+        return classes.reshape(y.shape), _says_yes(y, lowest=-1)
+    if isinstance(model, nn.Model) or not _is_whole(outputs):
+        is_one_hot = y.shape[-1] > 1 and np.all(y.sum(axis=-1) == 1)
+        if is_one_hot:
+            return outputs.argmax(axis=-1), y.argmax(axis=-1)
+        return outputs > 0.5, _says_yes(y)
+    if (y.dtype.kind == "U") != (outputs.dtype.kind == "U"):
+        raise ValueError(f"y is like {y.item(0)!r}, but the model predicts {outputs.item(0)!r}.")
+    targets.refuse(y != y, y, "y", "every example needs a label.")
+    return outputs, y
+
+
+def _says_yes(y: np.ndarray, lowest: int = 0) -> np.ndarray:
+    rule = "one output can only say yes or no. For quantities, pass metric='squared'."
+    targets.refuse(~((lowest <= y) & (y <= 1)), y, "y", rule)
+    return y > 0.5

@@ -1,0 +1,98 @@
+"""Look inside a network for dead ReLUs, saturated units and vanishing gradients."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn import nn
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.nn.training import data
+from tinygrad_nn.support.text import table
+
+BATCH = 256
+# Outside these outputs, the slope is under 4% of its largest.
+RESPONSIVE = {"sigmoid": (0.01, 0.99), "tanh": (-0.98, 0.98)}
+
+
+class LayerHealth(NamedTuple):
+    """A figure is None where it does not apply."""
+
+    name: str
+    activation: str | None
+    dead: float | None  # the share of ReLU units that are 0 for every example
+    saturated: float | None  # the share of sigmoid or tanh outputs where the curve is flat
+    gradient: float | None  # the root mean square of ∂loss/∂w over the layer's weights
+
+
+class Health(list[LayerHealth]):
+    """A row for each layer that has weights or an activation. It prints as a table."""
+
+    def __repr__(self) -> str:
+        layouts = ["", "", ".0%", ".0%", ".2e"]
+        rows = [
+            [
+                "-" if x is None else format(x, layout)
+                for x, layout in zip(row, layouts, strict=True)
+            ]
+            for row in self
+        ]
+        return table(["layer", *LayerHealth._fields[1:]], rows)
+
+
+class Probe:
+    """Stands in for a layer's `call`, and keeps count of what comes out."""
+
+    def __init__(self, layer: Any) -> None:
+        self.layer, self.call = layer, layer.call
+        function = getattr(layer, "activation", None)
+        self.activation = "relu" if type(layer) is nn.ReLU else getattr(function, "__name__", None)
+        self.ever_active: Any = False
+        self.flat = self.outputs = 0
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        out = self.call(*args, **options)
+        if self.activation and isinstance(out, Tensor):
+            a = out.value.reshape(-1, out.shape[-1])
+            low, high = RESPONSIVE.get(self.activation, (-np.inf, np.inf))
+            self.ever_active |= (a != 0).any(axis=0)
+            self.flat += int(np.count_nonzero((a < low) | (a > high)))
+            self.outputs += a.size
+        return out
+
+    def health(self) -> LayerHealth:
+        grads = [w.grad for w in self.layer.trainable_weights if w.grad is not None]
+        squares = [np.square(grad, dtype=np.float64) for grad in grads]
+        return LayerHealth(
+            self.layer.name,
+            self.activation,
+            float(np.mean(~self.ever_active))
+            if self.activation == "relu" and self.outputs
+            else None,
+            self.flat / self.outputs if self.activation in RESPONSIVE and self.outputs else None,
+            float(np.sqrt(np.concatenate(squares, axis=None).mean())) if grads else None,
+        )
+
+
+def layer_health(model: nn.Model, X: Any, y: Any = None) -> Health:
+    """Run the examples through a copy of the model. With `y`, measure the gradients too.
+
+    The gradient leaves out the penalty, which would hide one that has vanished.
+
+    >>> model = nn.MLP([1, 2, 1]); model.layers[0].set_weights([[[1, -1]], [0, 0]])
+    >>> layer_health(model, [[1], [2]])[0].dead
+    0.5
+    """
+    if not isinstance(model, nn.Model):
+        raise TypeError(f"layer_health looks inside a network, not a {type(model).__name__}.")
+    examples = data.features(model, X) if y is None else data.labelled(model, X, y)
+    data.first_output(model, examples)  # builds the model, if need be
+    twin = model.copy_with({})
+    probes = [Probe(layer) for layer in twin.walk() if not layer.layers]
+    for probe in probes:
+        probe.layer.call = probe
+    for start in range(0, examples.rows, BATCH):
+        x, *labels = examples.batch(range(start, min(start + BATCH, examples.rows)))
+        output = twin(Tensor.holding(x, np.dtype(twin.dtype)), training=False)
+        if labels and output.requires_grad:  # gradients add up over the batches
+            (twin.loss(labels[0], output) * (len(x) / examples.rows)).backward()
+    return Health(probe.health() for probe in probes if probe.activation or probe.layer.weights)

@@ -1,0 +1,53 @@
+"""Cut examples into training, cross-validation and test sets."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn import random
+from tinygrad_nn.nn.component import number
+
+Examples = tuple[Any, Any]  # (X, y)
+
+
+class Sets(NamedTuple):
+    train: Examples
+    cv: Examples
+    test: Examples
+
+
+def split(X: Any, y: Any, cv: float = 0.2, test: float = 0.2, *, seed: int | None = None) -> Sets:
+    """Shuffle the rows into three pairs (X, y): 60% to train, 20% to choose, 20% to report.
+
+    Data frames stay data frames, and lists stay lists.
+
+    >>> [len(y) for X, y in split(np.eye(10), np.arange(10))]
+    [6, 2, 2]
+    """
+    rows = count_rows((X, y))
+    n_cv, n_test = round(rows * number("cv", cv, 1)), round(rows * number("test", test, 1))
+    if n_cv + n_test >= rows or (cv and not n_cv) or (test and not n_test):
+        raise ValueError(f"cv={cv} and test={test} of {rows} rows leave a set empty.")
+    order = generator(seed).permutation(rows)
+    parts = np.split(order, [rows - n_cv - n_test, rows - n_test])
+    return Sets(*((take(X, part), take(y, part)) for part in parts))
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    return random.generator() if seed is None else np.random.default_rng(seed)
+
+
+def count_rows(examples: Examples) -> int:
+    if not isinstance(examples, tuple | list) or len(examples) != 2:
+        raise TypeError(f"A set of examples is a pair (X, y), not a {type(examples).__name__}.")
+    rows, labels = (x.shape[0] if hasattr(x, "shape") else len(x) for x in examples)
+    if rows != labels or not rows:
+        raise ValueError(f"X has {rows} rows, and y has {labels}. Each row is one example.")
+    return rows
+
+
+def take(data: Any, rows: np.ndarray) -> Any:
+    """These rows by position, in the same kind of container."""
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    return data[rows] if hasattr(data, "shape") else [data[row] for row in rows]

@@ -1,0 +1,54 @@
+"""`tf.keras`: the parts of `nn`, filed where Keras files them."""
+
+from typing import Any
+
+from tinygrad_nn import nn as _nn
+from tinygrad_nn import random as _random
+from tinygrad_nn.tf.namespaces import explain_missing_names, namespace, subclasses
+
+Input, Layer, Model, Sequential = _nn.Input, _nn.Layer, _nn.Model, _nn.Sequential
+
+
+def InputLayer(shape: Any = None, name: str | None = None, *, input_shape: Any = None) -> _nn.Input:
+    """`Input`, by its other name. `input_shape` is Keras 2's word for `shape`.
+
+    >>> InputLayer(input_shape=(400,)).shape
+    (None, 400)
+    """
+    if (shape is None) == (input_shape is None):
+        raise TypeError("InputLayer takes the shape of one example, as in InputLayer((400,)).")
+    return Input(input_shape or shape, name)
+
+
+activations = namespace("keras.activations", **_nn.activations.BY_NAME, swish=_nn.activations.silu)
+backend = namespace("keras.backend", floatx=_nn.floatx, set_floatx=_nn.set_floatx)
+callbacks = namespace(
+    "keras.callbacks", History=_nn.History, **subclasses(_nn.callbacks, _nn.Callback)
+)
+initializers = namespace(
+    "keras.initializers", **subclasses(_nn.initializers, _nn.initializers.Initializer)
+)
+layers = namespace("keras.layers", Input=Input, InputLayer=InputLayer, **subclasses(_nn, Layer))
+losses = namespace("keras.losses", **subclasses(_nn, _nn.Loss))
+metrics = namespace(
+    "keras.metrics",
+    Metric=_nn.metrics.Metric,
+    **subclasses(_nn, _nn.metrics.Metric),
+    **subclasses(_nn, _nn.Loss),  # any loss can be a metric
+)
+models = namespace("keras.models", Model=Model, Sequential=Sequential, load_model=_nn.load_model)
+optimizers = namespace(
+    "keras.optimizers",
+    **subclasses(_nn, _nn.Optimizer),
+    legacy=namespace("keras.optimizers.legacy", **subclasses(_nn, _nn.Optimizer)),
+    schedules=namespace(
+        "keras.optimizers.schedules",
+        **subclasses(_nn.schedules, _nn.schedules.LearningRateSchedule),
+    ),
+)
+regularizers = namespace(
+    "keras.regularizers", **subclasses(_nn.regularizers, _nn.regularizers.Regularizer)
+)
+utils = namespace("keras.utils", set_random_seed=_random.set_seed)
+
+explain_missing_names(__name__)
