@@ -59,7 +59,7 @@ class Curve:
     def __repr__(self) -> str:
         def cells(means: np.ndarray, spreads: np.ndarray) -> list[str]:
             layout = "{:.4g} ± {:.2g}" if self.cv_runs.shape[1] > 1 else "{:.4g}"
-            return list(map(layout.format, means, spreads))
+            return list(map(layout.format, means, spreads.round(15)))
 
         columns: dict[str, Any] = {
             self.name: self.values,

@@ -38,8 +38,8 @@ def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]
     check_metric(metric)
     if isinstance(model, nn.Model):
         y = read(y, "y", FLOAT, model.target_columns)
-    count_rows((X, y))
     y, outputs = _columns(y), _columns(model.predict(X))
+    count_rows((outputs, y))
     metric = metric or ("misclassification" if _classifies(model, outputs, y) else "squared")
     if outputs.dtype.kind == "f" and not np.isfinite(outputs).all():
         return np.nan, metric
@@ -74,7 +74,10 @@ def _classifies(model: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
         return last in (nn.activations.sigmoid, nn.activations.softmax) and _is_whole(y)
     if any(hasattr(model, sign) for sign in ("classes_", "_estimator_type", "__sklearn_tags__")):
         return hasattr(model, "classes_") or getattr(model, "_estimator_type", "") == "classifier"
-    return _is_whole(outputs) and _is_whole(y)
+    if "U" in (outputs.dtype.kind, y.dtype.kind):
+        return True
+    # Prices can be whole numbers too, but a classifier's answers are among the labels.
+    return _is_whole(outputs) and _is_whole(y) and bool(np.isin(outputs, y).mean() >= 0.5)
 
 
 def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tinygrad_nn import nn
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.nn.training import data
 from tinygrad_nn.support.text import table
 
@@ -73,6 +74,7 @@ class Probe:
         )
 
 
+@setting(recording, True)
 def layer_health(model: nn.Model, X: Any, y: Any = None) -> Health:
     """Run the examples through a copy of the model. With `y`, measure the gradients too.
 

@@ -1,6 +1,7 @@
 """Modules that are only a table of names, and a clear error for a name that is not in one."""
 
 import sys
+from difflib import get_close_matches
 from types import ModuleType
 from typing import Any
 
@@ -49,8 +50,10 @@ def _why_missing(module: str, name: str) -> str:
         advice = INSTEAD[name]
     elif callable(vars(np).get(function := name.removeprefix("reduce_"))):
         advice = f"Use np.{function}: NumPy's functions work on Tensors."
-    else:
+    elif get_close_matches(name, known):
         advice = suggest(name, known)
+    else:
+        advice = "docs/course.md lists what there is."
     return f"{module} has no {name!r}: it covers only part of TensorFlow. {advice}"
 
 
