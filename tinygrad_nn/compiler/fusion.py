@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tinygrad_nn.compiler.lowering import Instruction
 from tinygrad_nn.compiler.views import Buffer, View
@@ -27,37 +28,42 @@ class Kernel:
         return [view for view in self.views() if view.buffer not in self.private]
 
 
+class Use(NamedTuple):
+    """A read or a write that has been given its kernel."""
+
+    view: View
+    kernel: int
+    is_entrywise: bool  # the total of a reduction is not: it is ready only when its loop ends
+
+    def frees(self, view: View, is_entrywise: bool) -> int:
+        """The first kernel in which a use of `view` that must come after this one may run."""
+        if not view.may_overlap(self.view):
+            return 0
+        in_step = view == self.view and is_entrywise and self.is_entrywise
+        return self.kernel if in_step else self.kernel + 1
+
+
 def fuse(instructions: list[Instruction], kinds: tuple[str, ...]) -> list[Kernel]:
     """Put each instruction of these `kinds` in the latest kernel of its shape, if that is safe."""
     kernels: list[Kernel] = []
     latest: dict[Shape, int] = {}
-    # For each buffer, the views of it used so far, each with the first kernel that may follow.
-    read: dict[Buffer, list[tuple[View, int, bool]]] = defaultdict(list)
-    written: dict[Buffer, list[tuple[View, int, bool]]] = defaultdict(list)
+    read: dict[Buffer, list[Use]] = defaultdict(list)
+    written: dict[Buffer, list[Use]] = defaultdict(list)
 
     for step in instructions:
         out, is_map = step.out, step.kind == "map"
-        hazards = [(view, True, use) for view in step.reads() for use in written[view.buffer]]
-        hazards += [(out, is_map, use) for use in read[out.buffer] + written[out.buffer]]
-        # Two uses can share a loop only if each round of it concerns the same entry in both.
-        earliest = max(
-            (
-                number + (not (view == other and entrywise and other_entrywise))
-                for view, entrywise, (other, number, other_entrywise) in hazards
-                if view.may_overlap(other)
-            ),
-            default=0,
-        )
+        bounds = [use.frees(view, True) for view in step.reads() for use in written[view.buffer]]
+        bounds += [use.frees(out, is_map) for use in read[out.buffer] + written[out.buffer]]
         number = latest.get(out.shape, -1) if step.kind in kinds else -1
-        if number < earliest:
+        if number < max(bounds, default=0):
             number = len(kernels)
             kernels.append(Kernel())
         if step.kind in kinds:
             latest[out.shape] = number
         kernels[number].instructions.append(step)
         for view in step.reads():
-            read[view.buffer].append((view, number, True))
-        written[out.buffer].append((out, number, is_map))
+            read[view.buffer].append(Use(view, number, True))
+        written[out.buffer].append(Use(out, number, is_map))
 
     _mark_private(kernels)
     while any(len(kernel.stored_views()) > MAX_VIEWS for kernel in kernels):

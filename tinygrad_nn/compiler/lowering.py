@@ -91,9 +91,8 @@ class Lowering:
             self._emit("argmax", self._rows(out), self._rows(self.view(args[0]), out.size))
         elif function is dispatch.take and isinstance(args[1], Node):
             table, index = self.view(args[0]), self._rows(self.view(args[1]))
-            self._emit(
-                "gather", self._rows(out, index.size), self._rows(table, table.shape[0]), index
-            )
+            rows = self._rows(table, table.shape[0])
+            self._emit("gather", self._rows(out, index.size), rows, index)
         elif function is dispatch.scatter_add:
             self._scatter(node, self.copy(node.dtype.type(0), out))
         else:
@@ -127,9 +126,8 @@ class Lowering:
                 return self.view(x)
             return self.copy(self.view(x), View.new(x.shape, dtype))
 
-        return self._map(
-            function, list(map(operand, args, dtypes)), View.new(node.shape, node.dtype)
-        )
+        operands = list(map(operand, args, dtypes))
+        return self._map(function, operands, View.new(node.shape, node.dtype))
 
     def _through(self, x: View, function: Any, *args: Any, **options: Any) -> View:
         view = x.through(function, *args, **options)
@@ -165,13 +163,11 @@ class Lowering:
             slots.append(out.at((*before, slice(start, start + part.shape[axis]))))
             start += part.shape[axis]
         first = parts[0].at_home()
-        moved = [
-            slot._replace(buffer=first.buffer, offset=first.offset + slot.offset) for slot in slots
-        ]
+        moved = [x._replace(buffer=first.buffer, offset=first.offset + x.offset) for x in slots]
         if moved == [part.at_home() for part in parts]:  # they lie side by side already
             return out._replace(buffer=first.buffer, offset=first.offset)
         for part, slot in zip(map(View.at_home, parts), slots, strict=True):
-            if is_movable(part) and slot.is_dense() and part.dtype == out.dtype:
+            if _is_movable(part) and slot.is_dense() and part.dtype == out.dtype:
                 part.buffer.home = out.buffer, slot.offset
             else:
                 self.copy(part, slot)
@@ -183,15 +179,11 @@ class Lowering:
     def _add_scatter(self, node: Node) -> View:
         """total + scatter_add(...) touches only the entries concerned, if we may change total."""
         total, scatter = node.args if self._is_lone_scatter(node.args[1]) else node.args[::-1]
-        if not isinstance(total, Node) or (scatter.shape, scatter.dtype) != (
-            node.shape,
-            node.dtype,
-        ):
+        if not all(isinstance(x, Node) and _same_type(x, node) for x in node.args):
             return self._elementwise(node)
         out = self.view(total)
         is_ours = self._is_lone_scatter(total) or (total in self._piles and self._uses[total] == 1)
-        if not is_ours or (out.shape, out.dtype) != (node.shape, node.dtype):
-            out = self.copy(out, View.new(node.shape, node.dtype))
+        out = out if is_ours else self.copy(out)
         self._scatter(scatter, out)
         self._piles.add(node)
         return out
@@ -202,15 +194,16 @@ class Lowering:
             self._map(np.add, [out.at(index), values], out.at(index))
         elif isinstance(index, Node):
             rows = self._rows(self.view(index))
-            self._emit(
-                "scatter", self._rows(out, out.shape[0]), self._rows(values, rows.size), rows
-            )
+            table = self._rows(out, out.shape[0])
+            self._emit("scatter", table, self._rows(values, rows.size), rows)
         else:
-            raise TraceError(
-                "Only slices, or one array of row numbers, can be compiled as an index."
-            )
+            raise TraceError("A compiled index must be slices, or one array of row numbers.")
 
 
-def is_movable(view: View) -> bool:
+def _same_type(x: Node, y: Node) -> bool:
+    return x.shape == y.shape and x.dtype == y.dtype
+
+
+def _is_movable(view: View) -> bool:
     """Whether `view` is the whole of a temporary buffer, which could live anywhere."""
     return view.buffer.is_temporary and view.is_dense() and view.size == view.buffer.size
