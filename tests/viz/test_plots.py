@@ -38,6 +38,17 @@ def test_a_learning_curve_keeps_its_sizes_and_shows_the_baseline(ax):
     assert lines(ax)["baseline"][1] == [2.5, 2.5]
 
 
+@pytest.mark.parametrize(("x", "places"), [([3, 1, 2], [1, 2, 3]), ([100, 0, 1], [0, 1, 2])])
+def test_the_spread_is_shaded_around_its_own_point(ax, x, places):
+    plots.curves(x, [3, 1, 2], [4, 6, 5], spread=([1, 2, 0.5], [0, 1, 3]), ax=ax)
+    bands = [[(0, 3), (1.5, 2.5), (2, 4)], [(5, 7), (2, 8), (4, 4)]]
+    for shade, band in zip(ax.collections, bands, strict=True):
+        corners = {(place, y) for place, ends in zip(places, band, strict=True) for y in ends}
+        assert set(map(tuple, shade.get_paths()[0].vertices)) == corners
+    with pytest.raises(ValueError, match="two rows of 3"):
+        plots.curves(x, [3, 1, 2], [4, 6, 5], spread=[1, 2, 3], ax=ax)
+
+
 def test_the_lambda_ladder_is_spaced_evenly(ax):
     ladder = [0] + [0.01 * 2**power for power in range(11)]
     plots.curves(ladder, range(12), range(12), "λ", best=0.04, ax=ax)

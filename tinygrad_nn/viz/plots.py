@@ -44,11 +44,13 @@ def curves(
     baseline: float | None = None,
     best: Any = None,
     *,
+    spread: tuple[Sequence[float], Sequence[float]] | None = None,
     ylabel: str = "error",
     ax: Axes = None,
 ) -> Axes:
     """J_train and J_cv against x, with the `baseline` error and the `best` value of x marked.
 
+    `spread` is a pair, for J_train and J_cv: how far to shade on either side of each point.
     A ladder such as 0, 0.01, 0.02, 0.04, ... and values that are not numbers are spaced evenly.
 
     >>> curves([0, 0.1, 1, 10], [1, 2, 3, 6], [9, 5, 4, 7], "λ", best=1).get_xlabel()
@@ -57,26 +59,23 @@ def curves(
     values = list(x)
     if not len(values) == len(train) == len(cv):
         raise ValueError(f"x, train and cv have {len(values)}, {len(train)} and {len(cv)} entries.")
+    if spread is not None and np.shape(spread) != (2, len(values)):
+        raise ValueError(
+            f"spread needs two rows of {len(values)}, for train and cv, but has shape "
+            f"{np.shape(spread)}."
+        )
     if best is not None and best not in values:
         raise ValueError(f"best={best!r} is not among the values of x, {values}.")
     ax = _axes(ax)
-    places = np.arange(len(values))
-    is_numeric = all(isinstance(v, Real) and math.isfinite(v) for v in values)
-    order = np.argsort(values) if is_numeric else places
-    if is_numeric and not _is_ladder(np.array(values, float)[order]):
-        places = np.array(values)
-        ax.locator_params(axis="x", integer=places.dtype.kind in "iu")
-    else:
-        places = np.argsort(order)
-        ticks = order[:: math.ceil(len(order) / 16)]
-        labels = [_label(values[i]) for i in ticks]
-        slant = {"rotation": 40, "ha": "right"} if len("".join(labels)) > 32 else {}
-        ax.set_xticks(places[ticks], labels, **slant)
-
-    for errors, label, color in zip(
-        (train, cv), ("training", "cross-validation"), colors.CLASSES, strict=False
-    ):
-        ax.plot(places[order], np.array(errors)[order], "o-", ms=4, color=color, label=label)
+    places = _lay_out_x(ax, values)
+    order = np.argsort(places)
+    for row, (label, errors) in enumerate({"training": train, "cross-validation": cv}.items()):
+        across, up, color = places[order], np.array(errors)[order], colors.CLASSES[row]
+        ax.plot(across, up, "o-", ms=4, color=color, label=label)
+        if spread is not None:
+            margin = np.array(spread[row])[order]
+            low = np.maximum(up - margin, np.minimum(up, 0))  # the band takes no error below zero
+            ax.fill_between(across, low, up + margin, color=color, alpha=0.15, linewidth=0)
     if baseline is not None:
         ax.axhline(baseline, color=colors.FAINT, linestyle="--", label="baseline")
     if best is not None:
@@ -224,6 +223,23 @@ def _label(value: Any) -> str:
     """Text as typed: matplotlib would read what lies between two dollar signs as a formula."""
     text = f"{value:g}" if isinstance(value, float | np.floating) else value
     return str(getattr(value, "__name__", text)).replace("$", r"\$")
+
+
+def _lay_out_x(ax: Axes, values: list[Any]) -> np.ndarray:
+    """Set the ticks of the x axis, and return the place of each value on it."""
+    is_numeric = all(isinstance(v, Real) and math.isfinite(v) for v in values)
+    if is_numeric and not _is_ladder(np.sort(np.array(values, float))):
+        places = np.array(values)
+        ax.locator_params(axis="x", integer=places.dtype.kind in "iu")
+        return places
+
+    order = np.argsort(values) if is_numeric else np.arange(len(values))
+    ranks = np.argsort(order)
+    ticks = order[:: math.ceil(len(order) / 16)]
+    labels = [_label(values[i]) for i in ticks]
+    slant = {"rotation": 40, "ha": "right"} if len("".join(labels)) > 32 else {}
+    ax.set_xticks(ranks[ticks], labels, **slant)
+    return ranks
 
 
 def _is_ladder(ascending: np.ndarray) -> bool:
