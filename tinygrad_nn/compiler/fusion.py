@@ -32,15 +32,17 @@ class Use(NamedTuple):
     """A read or a write that has been given its kernel."""
 
     view: View
+    span: tuple[int, int]
     kernel: int
     is_entrywise: bool  # the total of a reduction is not: it is ready only when its loop ends
 
-    def frees(self, view: View, is_entrywise: bool) -> int:
-        """The first kernel in which a use of `view` that must come after this one may run."""
-        if not view.may_overlap(self.view):
-            return 0
-        in_step = view == self.view and is_entrywise and self.is_entrywise
-        return self.kernel if in_step else self.kernel + 1
+
+def _earliest(view: View, is_entrywise: bool, earlier: list[Use]) -> int:
+    """The first kernel that may use `view`. Two uses share a loop only if they keep in step."""
+    start, end = view.span()
+    clashes = [use for use in earlier if use.span[0] <= end and start <= use.span[1]]
+    in_step = [use.view == view and use.is_entrywise and is_entrywise for use in clashes]
+    return max((use.kernel + (not ok) for use, ok in zip(clashes, in_step, strict=True)), default=0)
 
 
 def fuse(instructions: list[Instruction], kinds: tuple[str, ...]) -> list[Kernel]:
@@ -52,18 +54,18 @@ def fuse(instructions: list[Instruction], kinds: tuple[str, ...]) -> list[Kernel
 
     for step in instructions:
         out, is_map = step.out, step.kind == "map"
-        bounds = [use.frees(view, True) for view in step.reads() for use in written[view.buffer]]
-        bounds += [use.frees(out, is_map) for use in read[out.buffer] + written[out.buffer]]
+        bounds = [_earliest(view, True, written[view.buffer]) for view in step.reads()]
+        bounds.append(_earliest(out, is_map, read[out.buffer] + written[out.buffer]))
         number = latest.get(out.shape, -1) if step.kind in kinds else -1
-        if number < max(bounds, default=0):
+        if number < max(bounds):
             number = len(kernels)
             kernels.append(Kernel())
         if step.kind in kinds:
             latest[out.shape] = number
         kernels[number].instructions.append(step)
         for view in step.reads():
-            read[view.buffer].append(Use(view, number, True))
-        written[out.buffer].append(Use(out, number, is_map))
+            read[view.buffer].append(Use(view, view.span(), number, True))
+        written[out.buffer].append(Use(out, out.span(), number, is_map))
 
     _mark_private(kernels)
     while any(len(kernel.stored_views()) > MAX_VIEWS for kernel in kernels):

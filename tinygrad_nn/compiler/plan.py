@@ -78,28 +78,30 @@ def _update_in_place(lowering: Lowering, changes: dict[View, View]) -> None:
     instructions = [instruction.at_home() for instruction in lowering.instructions]
     writes = Counter(instruction.out.buffer for instruction in instructions)
     written_at = {instruction.out.buffer: i for i, instruction in enumerate(instructions)}
+    state_reads = [
+        (number, view, *view.span())
+        for number, instruction in enumerate(instructions)
+        for view in instruction.reads()
+        if not view.buffer.is_temporary
+    ]
+
+    def is_free(old: View, when: int) -> bool:
+        """Whether `old` is read no more, except entry by entry as it is being replaced."""
+        writer, (start, end) = instructions[when], old.span()
+        in_step = writer.out._replace(buffer=old.buffer, offset=old.offset + writer.out.offset)
+        return all(
+            number == when and writer.kind == "map" and view == in_step
+            for number, view, first, last in state_reads
+            if first <= end and start <= last and number >= when and view.buffer is old.buffer
+        )
+
     for buffer, moves in by_buffer.items():
         homes = {(place.buffer, place.offset - value.offset) for place, value in moves.items()}
         is_whole = len(homes) == 1 and sum(place.size for place in moves) == buffer.size
         home, start = homes.pop()
-        old = View.dense(home, (buffer.size,), start)
-        later = instructions[written_at[buffer] :]
-        if (
-            is_whole
-            and home.dtype == buffer.dtype
-            and writes[buffer] == 1
-            and _is_last_use(old, later)
-        ):
+        fits = is_whole and home.dtype == buffer.dtype and writes[buffer] == 1
+        if fits and is_free(View.dense(home, (buffer.size,), start), written_at[buffer]):
             buffer.home = home, start
         else:
             for place, value in moves.items():
                 lowering.copy(value, place)
-
-
-def _is_last_use(old: View, instructions: list[Instruction]) -> bool:
-    """Whether only the first instruction reads `old`, and each entry just as it replaces it."""
-    writer, *later = instructions
-    in_step = writer.out._replace(buffer=old.buffer, offset=old.offset + writer.out.offset)
-    reads = [view for view in writer.reads() if writer.kind != "map" or view != in_step]
-    reads += [view for instruction in later for view in instruction.reads()]
-    return not any(map(old.may_overlap, reads))
