@@ -1,7 +1,7 @@
 """Run a plan many times, on one of the two engines."""
 
 import functools
-import importlib.util
+import importlib
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,24 @@ from tinygrad_nn.support.extras import require
 
 
 def has_native_engine() -> bool:
-    return all(map(importlib.util.find_spec, ("numba", "scipy")))
+    """Whether it can be used. Numba may be installed and yet refuse a newer NumPy."""
+    try:
+        _native_emitter()
+    except ImportError:
+        return False
+    return True
+
+
+def _native_emitter() -> Any:
+    require("numba", "fast")
+    require("scipy", "fast")
+    return importlib.import_module("tinygrad_nn.compiler.native.emitter")
 
 
 @functools.lru_cache(32)
 def code_for(plan: Plan, engine: str) -> Any:
     """Compile `plan`. The result holds no memory, so any number of runs can share it."""
-    if engine == "numpy":
-        return NumPyCode(plan)
-    require("numba", "fast"), require("scipy", "fast")
-    from tinygrad_nn.compiler.native.emitter import NativeCode
-
-    return NativeCode(plan)
+    return NumPyCode(plan) if engine == "numpy" else _native_emitter().NativeCode(plan)
 
 
 class Replay:
