@@ -137,6 +137,7 @@ CASES = [
     of(np.tensordot, C, (3, 2)),
     of(np.tensordot, C, M, axes=([1, 0], [1, 0])),
     of(np.tensordot, V, M, axes=0),
+    of(neural.sigmoid_minus, M, M),
     of(neural.sigmoid_cross_entropy, M, M),
     of(neural.softmax_cross_entropy, M, M),
     einsum("ij,jk", M, S),

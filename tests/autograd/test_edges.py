@@ -270,6 +270,8 @@ def test_no_grad_holds_in_its_own_thread_only():
         (lambda x: tn.softmax(x)[0], [1000, 1000, -1000], [0.25, -0.25, 0]),
         (lambda x: tn.log_softmax(x)[1], [1000, -1000], [-1, 1]),
         (lambda z: sigmoid_cross_entropy(z, 1.0), [-1000, 0, 1000], [-1, -0.5, 0]),
+        (lambda z: sigmoid_cross_entropy(z, 1.0), [30, 50], -1 / (1 + np.exp([30, 50]))),
+        (lambda z: sigmoid_cross_entropy(z, 0.0), [-30, -50], 1 / (1 + np.exp([30, 50]))),
         (lambda z: softmax_cross_entropy(z, [0.0, 1.0]), [1000, -1000], [1, -1]),
     ],
 )

@@ -22,6 +22,13 @@ def _sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
+def _sigmoid_minus(z: Array, y: Array) -> Array:
+    """sigmoid(z) − y. Written plainly, it would be 1 − 1 = 0 wherever the sigmoid rounds to 1."""
+    e = np.exp(-abs(z))
+    tail = e / (1 + e)  # how far sigmoid(z) is from the nearer of 0 and 1
+    return np.where(z > 0, 1 - y - tail, tail - y)
+
+
 def _shifted(x: Array, axis: Axis) -> Array:
     """Softmax ignores a shift. With the largest entry at 0, no exponential overflows."""
     return x - x.max(axis=axis, keepdims=True)
@@ -67,11 +74,18 @@ _logsumexp_op = primitive(
     lambda g, out, x, axis, keepdims: aligned(g, x, axis, keepdims) * softmax(x, axis),
 )
 
+sigmoid_minus = primitive(
+    "sigmoid_minus",
+    _sigmoid_minus,
+    lambda g, out, z, y: g * sigmoid(z) * sigmoid(-z),
+    lambda g, out, z, y: -g,
+)
+
 # The losses of logits z against targets y. Both have the course's gradient: prediction − y.
 sigmoid_cross_entropy = primitive(
     "sigmoid_cross_entropy",
     lambda z, y: np.maximum(z, 0) - z * y + np.log1p(np.exp(-abs(z))),
-    lambda g, out, z, y: g * (sigmoid(z) - y),
+    lambda g, out, z, y: g * sigmoid_minus(z, y),
     lambda g, out, z, y: -g * z,
 )
 softmax_cross_entropy = primitive(
@@ -190,5 +204,6 @@ def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
 
 
 # As in micrograd, these are methods too: `x.relu()`, `x.tanh()`.
-for _own in (relu, leaky_relu, elu, sigmoid, softplus, silu, gelu, softmax, log_softmax, logsumexp):
-    setattr(Tensor, _own.__name__, _own)
+METHODS = (relu, leaky_relu, elu, sigmoid, softplus, silu, gelu, softmax, log_softmax, logsumexp)
+for method in METHODS:
+    setattr(Tensor, method.__name__, method)
