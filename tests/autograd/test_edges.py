@@ -27,6 +27,21 @@ def gradient(f, x):
     return x.grad
 
 
+@pytest.mark.parametrize("indices", [[True, False], np.array([True, False]), Tensor(X) < 0])
+def test_take_reads_booleans_as_positions(indices):
+    assert np.take(Tensor(X), indices).tolist() == np.take(X, [True, False]).tolist()
+
+
+def test_logits_are_those_that_made_the_probabilities():
+    z = Tensor([0.0])
+    p = tn.sigmoid(z)
+    assert p.logits is z
+    z.data += 5
+    loss = sigmoid_cross_entropy(p.logits, 1.0).sum()
+    loss.backward()
+    assert_allclose([loss.item(), z.grad[0]], [math.log(2), -0.5])
+
+
 def test_leaves_add_up_and_inner_nodes_hold_the_latest_pass():
     x = Tensor(1.0)
     inner = 2 * x

@@ -50,12 +50,14 @@ def backpropagate(
             watch(edge)
 
     gradients = walk(root, seed, _cancelling(apply_rule), since, blame)
-    for node in _spoiled(gradients)[:1]:
-        _warn(blamed.get(node.serial, root))
+    if spoiled := _spoiled(gradients):
+        _warn(blamed.get(spoiled[0].serial, root))
     return gradients
 
 
 def _cancelling(apply_rule: ApplyRule) -> ApplyRule:
+    """`apply_rule`, with 0 wherever a NaN came from a zero gradient times an infinite slope."""
+
     def apply_with_care(node: Any, position: int, g: Array) -> Array:
         raw, upstream = apply_rule(node, position, g), value_of(g)
         if _is_finite(raw):
@@ -71,6 +73,7 @@ def _cancelling(apply_rule: ApplyRule) -> ApplyRule:
                 unused = np.expand_dims(unused, () if axis is None else axis)
         elif np.shape(raw) != upstream.shape or node.op.name in _MIXING:
             return raw
+        # Only an infinite slope turns a gradient of all zeros into NaN.
         infinite_slope = np.isnan(value_of(rule_on_values(node, position, np.zeros_like(upstream))))
         return np.where(infinite_slope & unused, 0.0, raw)
 

@@ -3,7 +3,6 @@
 Anything that would cut the graph without a word is refused here.
 """
 
-import functools
 import operator
 import warnings
 from collections.abc import Callable, Iterator
@@ -24,9 +23,9 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """`t + x`, `x + t` and `t += x`, without the cost of going through NumPy."""
 
     def in_place(self: Any, other: Any) -> Any:
-        if self.op is not None or not self.requires_grad:
+        if self.op is not None or not self.requires_grad:  # not a weight, so just t = t + x
             return NUMPY[ufunc](self, other)
-        if not recording.get():
+        if not recording.get():  # a weight's update
             self.data = NUMPY[ufunc](self, other)
             return self
         if is_tracked(other) and self.grad is None:  # `total += loss` builds the graph
@@ -74,6 +73,7 @@ class ActsLikeArray(DuckArray):
             return NUMPY[ufunc](*inputs)
         if ufunc in (np.equal, np.not_equal) and any(x is None or type(x) is str for x in inputs):
             return ufunc is np.not_equal  # so that `t in [None, u]` works
+        # No rule: a comparison, say. Its result stays a Tensor, but an untracked one.
         values = [x if isinstance(x, DuckArray) else as_constant(x) for x in inputs]
         result = _run_on_values(ufunc, values, {})
         if isinstance(result, tuple):
@@ -157,10 +157,14 @@ class ActsLikeArray(DuckArray):
         shown = self.value
         if not isinstance(shown, DuckArray):
             shown = np.array2string(np.asarray(shown), separator=", ", prefix="Tensor(")
-        details = [f"dtype={self.dtype}"] * (self.dtype != np.float64)
-        details += [f"name={self.name!r}"] * (self.name is not None)
-        details += ["requires_grad=False"] * (not self.requires_grad)
-        return f"Tensor({', '.join([str(shown), *details])})"
+        parts = [str(shown)]
+        if self.dtype != np.float64:
+            parts.append(f"dtype={self.dtype}")
+        if self.name is not None:
+            parts.append(f"name={self.name!r}")
+        if not self.requires_grad:
+            parts.append("requires_grad=False")
+        return f"Tensor({', '.join(parts)})"
 
 
 def is_tracked(x: Any) -> bool:
@@ -171,34 +175,6 @@ def is_tracked(x: Any) -> bool:
 def value_of(x: Any) -> Array:
     """A Tensor's value; anything else as it is."""
     return x.value if isinstance(x, ActsLikeArray) else x
-
-
-def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a user's forward function or rule safe for the graph, whose arrays are shared.
-
-    It gets copies, so a habit such as `g[x < 0] = 0` spoils no other node's value or gradient.
-    """
-
-    def own(x: Any) -> Any:
-        return x.copy() if isinstance(x, np.ndarray) else x
-
-    @functools.wraps(function)
-    def call(*args: Any, **options: Any) -> Any:
-        result = function(*map(own, args), **options)
-        if result is None:
-            raise TypeError("An Op's function or rule returned None. Is its `return` missing?")
-        if not hasattr(result, "dtype"):
-            result = np.array(result)[()]
-        if any(isinstance(x, ActsLikeArray) for x in args):  # a rule, in a higher derivative
-            return result
-        if is_tracked(result):
-            raise TypeError(
-                "An Op used a tracked Tensor that is not one of its inputs, so that Tensor would "
-                "get no gradient. Pass it as an input, with a rule of its own."
-            )
-        return own(value_of(result))
-
-    return call
 
 
 def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.autograd.guarding import guarded
 from tinygrad_nn.autograd.infinities import backpropagate
 from tinygrad_nn.autograd.modes import recording, scope
-from tinygrad_nn.autograd.protocols import ActsLikeArray, guarded, warn_of_column_against_row
+from tinygrad_nn.autograd.protocols import ActsLikeArray, warn_of_column_against_row
 from tinygrad_nn.autograd.values import as_constant, as_floats
 from tinygrad_nn.autograd.walk import unit_seed
 from tinygrad_nn.dispatch import Array, DuckArray
@@ -35,11 +36,11 @@ class Tensor(ActsLikeArray):
     inputs: tuple[Any, ...] = ()  # Tensors and plain constants
     values: Any = ()  # what the inputs held at the time
     options = _NO_OPTIONS
-    scope: tuple[str, ...] = ()
+    scope: tuple[str, ...] = ()  # the layers that were running
 
     name: str | None = None
     activation: str | None = None  # "sigmoid", say; a loss can then use its input, the `logits`
-    logits: Any = None
+    _logits: Any = None
     requires_grad = False
     grad_is_fresh = False  # whether `grad` was computed since the value last changed
     _grad: Array = None
@@ -68,9 +69,9 @@ class Tensor(ActsLikeArray):
 
     @property
     def value(self) -> Array:
-        """The current value, for reading only. Writes through `data` are noticed here."""
-        if self._lent is not None and self._lent.tobytes() != self._value.tobytes():
-            self._value, self.grad_is_fresh = self._lent.copy(), False
+        """The current value, for reading only."""
+        if self._lent is not None:
+            self._notice_writes()
         return self._value
 
     @value.setter
@@ -92,9 +93,14 @@ class Tensor(ActsLikeArray):
     def data(self, data: Any) -> None:
         if self.op is not None:
             raise ValueError(f"Only a leaf can be changed; this is the result of {self.op.name}.")
-        still_lent = data if data is self._lent else None
+        still_lent = data if data is self._lent else None  # `w.data -= step` hands it back
         self.value = self._shaped_like_me(data)
         self._lent = still_lent
+
+    def _notice_writes(self) -> None:
+        """Take in a change such as `w.data[0] = 1`, of which NumPy tells us nothing."""
+        if self._lent is not None and self._lent.tobytes() != self._value.tobytes():
+            self._value, self.grad_is_fresh = self._lent.copy(), False
 
     @property
     def grad(self) -> Array:
@@ -103,7 +109,7 @@ class Tensor(ActsLikeArray):
 
     @grad.setter
     def grad(self, grad: Any) -> None:
-        self.value  # noqa: B018 - an earlier write through `data` must not outdate this gradient
+        self._notice_writes()  # an earlier write through `data` must not outdate this gradient
         self._grad = None if grad is None else self._shaped_like_me(grad)
         self.grad_is_fresh = grad is not None
 
@@ -120,16 +126,34 @@ class Tensor(ActsLikeArray):
         `gradient` is d(loss)/d(this tensor), needed when this is not a single number.
         """
         seed = unit_seed(self) if gradient is None else self._shaped_like_me(gradient)
+        self.check_has_graph()
+        for node, grad in backpropagate(self, seed):
+            if node.op is None:
+                node._notice_writes()
+                grad = node._grad + grad if node.grad_is_fresh else grad.copy()[()]
+                node.grad_is_fresh = True
+            node._grad = grad
+
+    def check_has_graph(self) -> None:
         if not self.requires_grad:
             raise ValueError(
                 "This tensor has no graph: it was computed under no_grad, or from constants only."
             )
-        for node, grad in backpropagate(self, seed):
-            if node.op is None:
-                node.value  # noqa: B018 - notices writes through `data`
-                grad = node._grad + grad if node.grad_is_fresh else grad.copy()[()]
-                node.grad_is_fresh = True
-            node._grad = grad
+
+    def as_it_was(self, value: Array) -> "Tensor":
+        """This tensor when it held `value`: a leaf may have been changed since."""
+        if self.value is value:
+            return self
+        return Op("snapshot", lambda _: value, lambda g, out, x: g, pure=True)(self)
+
+    @property
+    def logits(self) -> Any:
+        """What went into the sigmoid or softmax that made this tensor, or None."""
+        return None if self._logits is None else Tensor.as_it_was(*self._logits)
+
+    @logits.setter
+    def logits(self, z: Any) -> None:
+        self._logits = None if z is None else (z, z.value)
 
     def assign(self, data: Any) -> None:
         """Keras's spelling of `t.data = data`."""
@@ -181,6 +205,7 @@ class Op:
         else:  # no Tensors, so nothing to record: this is how rules run on plain arrays
             return self.forward(*inputs, **options)
 
+        # 1. Take the plain values out of the Tensors.
         values, tracked = [], False
         for x in inputs:
             if isinstance(x, Tensor):
@@ -194,6 +219,7 @@ class Op:
                 "one rule per input, and pass options such as axis by keyword."
             )
 
+        # 2. Compute the result.
         value = self.forward(*values, **options) if options else self.forward(*values)
         if value.dtype is not precision:
             value, precision = _settle_dtype(value, inputs, values, options)
@@ -201,6 +227,7 @@ class Op:
         if len(values) > 1 and value.ndim == 2 and len(value) == value.shape[1] and not options:
             warn_of_column_against_row(self.name, values, value)
 
+        # 3. Make its node, skipping the copy and the checks of `Tensor(...)`.
         out = object.__new__(Tensor)
         out._value, out._lent, out.precision, out.serial = value, None, precision, next(_serials)
         out.requires_grad = tracked = tracked and recording.get()

@@ -2,7 +2,8 @@
 
 An argument may be a number, an array, or lists, tuples and dicts of them; its gradient has the same
 form. Results are NumPy values, except inside another transform or when an argument is a tracked
-Tensor: then they are Tensors, so that they can be differentiated in turn.
+Tensor: then they are Tensors, so that they can be differentiated in turn. Tracked Tensors that `f`
+only closes over do not count, so a NumPy result passes no gradient on to them.
 """
 
 import functools
@@ -18,7 +19,7 @@ from tinygrad_nn.autograd.protocols import is_tracked, value_of
 from tinygrad_nn.autograd.tensor import Op, Tensor
 from tinygrad_nn.autograd.walk import rule_on_values, unit_seed
 from tinygrad_nn.dispatch import Array
-from tinygrad_nn.support.nested import leaves, map_leaves, with_leaves
+from tinygrad_nn.support.nested import in_order_of, leaves, map_leaves, with_leaves
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
@@ -49,6 +50,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
     """The function x -> df/dx, for an `f` that returns a single number.
+
+    For a plain x the result is a constant. To use it in a loss, pass `Tensor(x)`.
 
     >>> print(grad(np.sin)(0.0), grad(lambda x, y: x * y, argnums=1)(3.0, 4.0))
     1.0 3.0
@@ -135,6 +138,7 @@ class RecordedCall:
         for number in chosen:
             args[number] = map_leaves(_fresh_node, args[number])
         self.arguments = map_leaves(args.__getitem__, argnums)
+        # Nothing older than the arguments can depend on them, so a walk may stop there.
         self.since = min((x.serial for x in leaves(self.arguments)), default=0)
         with setting(recording, True), setting(_inside_transform, True):
             self.output = map_leaves(_as_tensor, f(*args, **options))
@@ -156,17 +160,11 @@ class RecordedCall:
 
 def _rule_on_tensors(node: Any, position: int, g: Array) -> Array:
     """Running a rule on Tensors records the gradient's own graph."""
-    inputs = map(_as_recorded, node.inputs, node.values)
+    inputs = [
+        x.as_it_was(value) if isinstance(x, Tensor) else value
+        for x, value in zip(node.inputs, node.values, strict=True)
+    ]
     return node.op.rules[position](_as_tensor(g), node, *inputs, **node.options)
-
-
-def _as_recorded(x: Any, value: Array) -> Any:
-    """The input `x` as it was when it held `value`; a leaf may have been changed since."""
-    if not isinstance(x, Tensor):
-        return value
-    if x.value is value:
-        return x
-    return Op("snapshot", lambda _: value, *_argument.rules, pure=True)(x)
 
 
 def _fresh_node(x: Any) -> Tensor:
@@ -191,11 +189,3 @@ def _one_hot(like: Tensor, position: int) -> np.ndarray:
     seed = np.zeros(like.shape, like.precision)
     seed.flat[position] = 1
     return seed
-
-
-def in_order_of(model: Any, nest: Any) -> list[Any]:
-    """The leaves of `nest`, with its dicts read in the key order of `model`'s."""
-    if isinstance(model, dict | list | tuple):
-        keys = model if isinstance(model, dict) else range(len(model))
-        return [leaf for key in keys for leaf in in_order_of(model[key], nest[key])]
-    return [nest]

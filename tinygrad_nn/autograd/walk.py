@@ -64,8 +64,9 @@ def walk(
     watch: Callable[[Edge], None] | None = None,
 ) -> Gradients:
     """Each node behind `root` with its gradient, youngest first, given `seed` = d(loss)/d(root)."""
-    grads: dict[Tensor, Array] = dict.fromkeys(reversed(graph(root, since)))
-    grads[root], watch = seed, watch or observer.get()
+    watch = watch or observer.get()
+    grads: dict[Tensor, Array] = dict.fromkeys(reversed(graph(root, since)))  # all None so far
+    grads[root] = seed
     for node, g in grads.items():
         for position, x in enumerate(node.inputs):
             if getattr(x, "requires_grad", False) and x.serial >= since:
@@ -73,7 +74,7 @@ def walk(
                 if raw.shape != x._value.shape or raw.dtype is not x.precision:
                     share = unbroadcast(raw, node, position)
                 so_far = grads[x]
-                grads[x] = total = share if so_far is None else so_far + share
+                grads[x] = total = share if so_far is None else so_far + share  # paths add up
                 if watch:
                     watch(Edge(node, position, g, raw, share, total))
     return list(grads.items())

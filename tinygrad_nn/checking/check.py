@@ -19,6 +19,7 @@ from tinygrad_nn.checking.slopes import STEP
 from tinygrad_nn.dispatch import Shape
 
 SMALL = 1000  # a problem of up to so many numbers has every entry checked
+SMALL_ARRAY = 20  # and so has an array of up to so many, in any problem
 
 
 def gradcheck(
@@ -80,6 +81,8 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
     # Never ones: the slopes of a softmax add up to zero, so a rule of all zeros would pass.
     weights = rng.uniform(0.5, 1.5, output.shape) if output.size > 1 else np.ones(output.shape)
     claims = problem.claim(weights)
+
+    # Rounding limits what a difference can show: by the coarsest float, and the largest terms.
     dtypes = {np.dtype(float), output.dtype, *(node.dtype for node in problem.nodes)}
     precision = min(dtype for dtype in dtypes if dtype.kind == "f")
     size = max(float(np.vdot(abs(output), weights)), problem.inner_size)
@@ -92,7 +95,6 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
         return outputs.reshape(len(copies), -1) @ weights.ravel()
 
     widest = max((node.size for node in problem.nodes), default=1)
-
     every = sum(x.size for x in problem.arrays) <= SMALL if every is None else every
     report = Report(True, every_entry=every)
     for name, x, claimed in zip(names, problem.arrays, claims, strict=True):
@@ -102,7 +104,7 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
         if x.size == 0:
             continue
         comparison = Comparison(f, x, claimed, size, precision, eps)
-        if every or x.size <= 20:
+        if every or x.size <= SMALL_ARRAY:
             readings = comparison.every_entry(partial(f_of_copies, x), widest)
         else:
             readings = sample(comparison, x.shape, rng)

@@ -44,6 +44,7 @@ class Comparison:
         self.centre, self.failures = f(), 0
         magnitudes = np.nan_to_num(abs(self.x), posinf=0)
         self.scales = np.maximum(magnitudes, 1)  # a step must not vanish beside a large entry
+        # Beside a tiny entry, the shortest step must be tinier still.
         self.fineness = np.clip(np.where(magnitudes > 0, magnitudes, 1), 1e-280, 1)
         self.shifts = abs(self.claimed) * magnitudes  # how much rounding x itself can move f
         self.largest = float(np.max(abs(self.claimed), initial=0))
@@ -98,9 +99,11 @@ class Comparison:
             finally:
                 self.x[part] = origin
 
-        (ahead, behind), step = sides or (along(self.eps), along(-self.eps)), self.eps * unit
+        # The course's central difference settles nearly every entry.
+        ahead, behind = sides or (along(self.eps), along(-self.eps))
+        step = self.eps * unit
         numeric = (ahead - behind) / (2 * step)
-        gap = abs(ahead + behind - 2 * self.centre) / step
+        gap = abs(ahead + behind - 2 * self.centre) / step  # between the two one-sided slopes
         noise = min(self.rounding * self.size / step, TOLERANCE * self.largest)
         agrees = self._close(claim, numeric, noise)
         if agrees and gap <= 0.01 * max(self.largest, abs(claim)):
@@ -108,6 +111,7 @@ class Comparison:
         if not math.isfinite(claim) or (self.failures >= CAREFUL_FAILURES and entry is not None):
             return Reading(entry, claim, numeric, agrees)
 
+        # A disagreement or a gap may be the step's fault, so try steps of every length.
         size, shortest = self.size + self.shifts[part].sum(), 1e-14 * self.fineness[part].min()
         slope = measure(along, size, self.rounding, shortest)
         value, error = slope.value / unit, slope.error / unit
@@ -131,16 +135,12 @@ def sample(
 ) -> list[Reading]:
     """Read random directions, which between them feel every entry, and a few single entries."""
     positions = np.arange(comparison.x.size).reshape(shape)
-    pools = [positions.ravel(), positions[..., :1].ravel(), positions[:1].ravel()]  # with biases
+    # A first column or row often holds the biases, which have slips of their own.
+    pools = [positions.ravel(), positions[..., :1].ravel(), positions[:1].ravel()]
     entries = {int(i) for pool in pools for i in rng.permutation(pool)[:6]}
     readings = [comparison.direction(rng) for _ in range(3)]
     if not all(reading.agrees for reading in readings):
-        found = [comparison.locate(rng)]
-        entries -= {found[0].entry}
-        readings += found
+        found = comparison.locate(rng)
+        entries -= {found.entry}
+        readings.append(found)
     return readings + [comparison.entry(i) for i in sorted(entries)]
-
-
-def weighted_sum(values: Any, weights: np.ndarray) -> float:
-    """Σ weights · values, leaving out the entries of weight 0, which may be infinite."""
-    return float(np.vdot(np.where(weights == 0, 0, values), weights))

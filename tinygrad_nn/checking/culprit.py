@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd.walk import rule_on_values, unbroadcast
-from tinygrad_nn.checking.comparing import Comparison, Reading, weighted_sum
+from tinygrad_nn.checking.comparing import Comparison, Reading
 from tinygrad_nn.checking.slopes import STEP
 
 FEW_ENTRIES = 12
@@ -33,14 +33,15 @@ def _disagreements(node: Any, position: int, rng: np.random.Generator) -> list[R
 
     def f() -> float:
         values[position] = x[()]
-        return weighted_sum(node.op.forward(*values, **node.options), upstream)
+        return _weighted_sum(node.op.forward(*values, **node.options), upstream)
 
-    size = weighted_sum(abs(node.value), abs(upstream))
+    size = _weighted_sum(abs(node.value), abs(upstream))
     comparison = Comparison(f, x, claimed, size, node.dtype, STEP)
     if x.size <= FEW_ENTRIES:
         readings = [comparison.entry(i) for i in range(x.size)]
     else:  # a direction can cross many kinks at once, and then it proves nothing
-        readings = [r for r in (comparison.direction(rng),) if not r.is_kink]
+        reading = comparison.direction(rng)
+        readings = [] if reading.is_kink else [reading]
     return [reading for reading in readings if not reading.agrees]
 
 
@@ -54,3 +55,8 @@ def _describe(node: Any, position: int, reading: Reading) -> str:
         f"{position} gives {reading.analytic:.6g} {where}, but differences give "
         f"{reading.numeric:.6g}."
     )
+
+
+def _weighted_sum(values: Any, weights: np.ndarray) -> float:
+    """Σ weights · values, leaving out the entries of weight 0, which may be infinite."""
+    return float(np.vdot(np.where(weights == 0, 0, values), weights))

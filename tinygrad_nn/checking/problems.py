@@ -13,10 +13,10 @@ from tinygrad_nn import random
 from tinygrad_nn.autograd.infinities import backpropagate
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.tensor import Tensor
-from tinygrad_nn.autograd.transforms import RecordedCall, in_order_of
+from tinygrad_nn.autograd.transforms import RecordedCall
 from tinygrad_nn.autograd.values import as_numbers
 from tinygrad_nn.checking.stacked import Stacked
-from tinygrad_nn.support.nested import leaves, with_leaves
+from tinygrad_nn.support.nested import in_order_of, leaves, with_leaves
 
 
 class Problem(ABC):
@@ -146,12 +146,12 @@ class HandWrittenProblem(Problem):
                 f"grad returned shapes {[part.shape for part in parts]}, but the arguments have "
                 f"shapes {[x.shape for x in self.arrays]}. Return one gradient for each."
             )
-        return [
-            part
-            if part.squeeze().ndim > 1 and x.ndim > 1
-            else part.reshape(x.shape, order=self.order)
-            for part, x in zip(parts, self.arrays, strict=True)
-        ]
+        return list(map(self._shaped_like, parts, self.arrays))
+
+    def _shaped_like(self, part: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """A vector is rolled up. A matrix keeps its shape, so that a transpose can be reported."""
+        is_matrix = part.squeeze().ndim > 1 and x.ndim > 1
+        return part if is_matrix else part.reshape(x.shape, order=self.order)
 
     def _copies(self) -> tuple[Any, ...]:
         return self.filled([x.copy()[()] for x in self.arrays])

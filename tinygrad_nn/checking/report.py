@@ -89,10 +89,9 @@ class Report:
             header = ["input", "rel. difference", "worst entry", "analytic", "numeric", ""]
             lines.append(table(header, [row.cells() for row in self.rows]))
         if kinks := self.kinks:
-            shown = ", ".join(name + str(list(index or ()) or "") for name, index in kinks[:5])
-            lines.append(
-                f"{len(kinks)} kink(s), with no derivative: {shown}{', ...' * (len(kinks) > 5)}"
-            )
+            shown = ", ".join(f"{name}{list(at)}" if at else name for name, at in kinks[:5])
+            more = ", ..." if len(kinks) > 5 else ""
+            lines.append(f"{len(kinks)} kink(s), with no derivative: {shown}{more}")
         return "\n".join(lines + self.notes)
 
 

@@ -1,7 +1,7 @@
 """Run a function on many nudged copies of an array at once, to pay Python's overhead only once."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -33,7 +33,8 @@ class Stacked(DuckArray):
             axis = range(self.ndim) if options.get("axis") is None else options["axis"]
             axes = tuple(1 + a for a in normalize_axis_tuple(axis, self.ndim))
             return Stacked(function(self.copies, **options | {"axis": axes}))
-        is_entrywise = function is np.where or getattr(function, "signature", "") is None
+        is_plain_ufunc = isinstance(function, np.ufunc) and function.signature is None
+        is_entrywise = is_plain_ufunc or function is np.where
         if is_entrywise or (function is np.matmul and min(map(np.ndim, args)) > 1):
             ndim = max(map(np.ndim, args))
             return Stacked(function(*(_broadcastable(x, ndim) for x in args), **options))
@@ -41,18 +42,17 @@ class Stacked(DuckArray):
             np.stack([_on_copy(i, function, args, options) for i in range(len(self.copies))])
         )
 
-    def __bool__(self, *_: Any, **__: Any) -> bool:
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
         raise TypeError("A stack has no single value.")
 
-    __array__ = __bool__
+    __bool__ = __array__ = _refuse
 
 
 def _broadcastable(x: Any, ndim: int) -> Any:
-    return (
-        x.copies.reshape(len(x.copies), *[1] * (ndim - x.ndim), *x.shape)
-        if type(x) is Stacked
-        else x
-    )
+    """Pad a stack's visible shape to `ndim` axes, so that the hidden axes line up."""
+    if type(x) is not Stacked:
+        return x
+    return np.expand_dims(x.copies, tuple(range(1, 1 + ndim - x.ndim)))
 
 
 def _on_copy(i: int, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:

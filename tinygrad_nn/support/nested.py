@@ -29,3 +29,11 @@ def with_leaves(nest: Any, values: Any) -> Any:
     """The nesting of `nest`, filled with `values` in order."""
     remaining = iter(values)
     return map_leaves(lambda _: next(remaining), nest)
+
+
+def in_order_of(model: Any, nest: Any) -> list[Any]:
+    """The leaves of `nest`, with its dicts read in the key order of `model`'s."""
+    if isinstance(model, dict | list | tuple):
+        keys = model if isinstance(model, dict) else range(len(model))
+        return [leaf for key in keys for leaf in in_order_of(model[key], nest[key])]
+    return [nest]

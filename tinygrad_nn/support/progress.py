@@ -1,5 +1,6 @@
 """Show progress: one bar on a screen or in a notebook, and ten plain lines when piped."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ def progress(total: int, unit: str, verbose: int = 1) -> Iterator[Report]:
             yield move_bar
         return
 
-    every = 1 if verbose == 2 else -(-total // 10)
+    every = 1 if verbose == 2 else math.ceil(total / 10)
 
     def print_line(done: float, note: str) -> None:
         if verbose and (done % every == 0 or done in (1, total)):

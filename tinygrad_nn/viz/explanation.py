@@ -74,10 +74,7 @@ def explain(loss: Tensor, *, names: Mapping[str, Any] | None = None) -> Explanat
             f"tn.explain takes a Tensor, but got {type(loss).__name__}. Pass the result of a "
             "computation on Tensors, such as model.compute_loss(X, y)."
         )
-    if not loss.requires_grad:
-        raise ValueError(
-            "This tensor has no graph: it was computed under no_grad, or from constants only."
-        )
+    loss.check_has_graph()
     tensors = graph(loss)
     if len(tensors) > MAX_TENSORS:
         raise ValueError(

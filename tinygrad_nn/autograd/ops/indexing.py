@@ -12,6 +12,7 @@ from tinygrad_nn.autograd.ops.reductions import Axis, axes_of
 from tinygrad_nn.autograd.ops.shapes import along
 from tinygrad_nn.autograd.ops.table import implements, primitive
 from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.autograd.values import as_constant
 from tinygrad_nn.dispatch import Array
 
 getitem = primitive(
@@ -45,6 +46,8 @@ for copier in (np.tile, np.repeat, np.roll, np.diagonal, np.take_along_axis, np.
 
 @implements(np.take)
 def take(a: Array, indices: Array, axis: int | None = None) -> Array:
+    if getattr(as_constant(indices), "dtype", None) == np.dtype(bool):
+        indices = np.where(indices, 1, 0)  # here booleans are positions, not a mask
     return a.ravel()[indices,] if axis is None else a[along(axes_of(a, axis)[0], indices)]
 
 

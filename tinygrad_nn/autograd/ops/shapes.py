@@ -1,6 +1,6 @@
 """Ops that rearrange entries. The gradient is the same rearrangement, undone."""
 
-import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -79,6 +79,7 @@ for mover in (np.swapaxes, np.moveaxis, np.matrix_transpose):
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The subscript that applies `index` to one axis: `x[along(2, i)]` is `x[:, :, i]`."""
     return (slice(None),) * axis + (index,)
 
 
@@ -142,8 +143,8 @@ def unstack(x: Array, axis: int = 0) -> list[Array]:
     axis = normalize_axis_index(axis, x.ndim)
     if x.shape[axis] <= FAN:
         return [x[along(axis, i)] for i in range(x.shape[axis])]
-    groups = np.array_split(x, min(FAN, -(-x.shape[axis] // FAN)), axis)
-    return list(itertools.chain.from_iterable(unstack(group, axis) for group in groups))
+    groups = np.array_split(x, min(FAN, math.ceil(x.shape[axis] / FAN)), axis)
+    return [part for group in groups for part in unstack(group, axis)]
 
 
 def splitter(function: Callable[..., Any]) -> Callable[..., Any]:
