@@ -156,3 +156,20 @@ def test_layer_health_counts_over_all_batches_and_leaves_the_model_alone():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+@pytest.mark.parametrize(("miss", "expected"), [(1, (False, True)), (10, (True, False))])
+def test_the_verdict_on_a_regression_does_not_depend_on_its_units(unit, miss, expected):
+    model = identity(1, "mse")
+    train, cv = (diagnose.error(model, [0.0], [size * unit]) for size in (miss, 10))
+    verdict = diagnose.bias_variance(train, cv)
+    assert (verdict.high_bias, verdict.high_variance) == expected
+
+
+def test_a_dict_of_columns_is_split_by_rows():
+    X, y = {"n": list(range(10)), "kind": list("ab" * 5)}, list(range(10))
+    for part, labels in diagnose.split(X, y):
+        assert part == {"n": labels, "kind": ["ab"[n % 2] for n in labels]}
+    with pytest.raises(ValueError, match="one length"):
+        diagnose.split(X | {"short": [1]}, y)

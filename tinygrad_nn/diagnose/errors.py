@@ -15,6 +15,10 @@ METRICS = {"misclassification": "misclassification rate", "squared": "squared er
 FLOAT = np.dtype(np.float64)
 
 
+class SquaredError(float):
+    """A number that remembers its kind, so that `bias_variance` never takes it for a rate."""
+
+
 def error(model: Any, X: Any, y: Any, metric: str | None = None) -> float:
     """The share of wrong labels for a classifier, and 1/2m · Σ(ŷ − y)² for any other model.
 
@@ -25,7 +29,8 @@ def error(model: Any, X: Any, y: Any, metric: str | None = None) -> float:
     >>> error(model, [1, 2], [2, 8])
     4.0
     """
-    return measure(model, X, y, metric)[0]
+    value, metric = measure(model, X, y, metric)
+    return SquaredError(value) if metric == "squared" else value
 
 
 def check_metric(metric: str | None) -> None:

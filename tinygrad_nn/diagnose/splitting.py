@@ -40,14 +40,25 @@ def generator(seed: int | None) -> np.random.Generator:
 def count_rows(examples: Examples) -> int:
     if not isinstance(examples, tuple | list) or len(examples) != 2:
         raise TypeError(f"A set of examples is a pair (X, y), not a {type(examples).__name__}.")
-    rows, labels = (x.shape[0] if hasattr(x, "shape") else len(x) for x in examples)
+    rows, labels = map(_length, examples)
     if rows != labels or not rows:
         raise ValueError(f"X has {rows} rows, and y has {labels}. Each row is one example.")
     return rows
 
 
+def _length(data: Any) -> int:
+    if isinstance(data, dict):  # of columns
+        lengths = set(map(len, data.values()))
+        if len(lengths) != 1:
+            raise ValueError(f"The columns must have one length, not {sorted(lengths)}.")
+        return lengths.pop()
+    return data.shape[0] if hasattr(data, "shape") else len(data)
+
+
 def take(data: Any, rows: np.ndarray) -> Any:
     """These rows by position, in the same kind of container."""
+    if isinstance(data, dict):
+        return {name: take(column, rows) for name, column in data.items()}
     if hasattr(data, "iloc"):
         return data.iloc[rows]
     return data[rows] if hasattr(data, "shape") else [data[row] for row in rows]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tinygrad_nn.diagnose.errors import check_metric
+from tinygrad_nn.diagnose.errors import SquaredError, check_metric
 from tinygrad_nn.nn.component import number
 
 HIGH_GAP_IN_RATE = 0.02  # two percentage points
@@ -71,13 +71,16 @@ def bias_variance(
     """Bias is high if J_train is well above the baseline, and variance if J_cv is above J_train.
 
     By default a gap in misclassification rate is high above 0.02, and a gap in squared error above
-    a quarter of the error that it starts from. Without `metric`, errors up to 1 are taken as rates.
+    a quarter of the error that it starts from. Errors from `error` know their kind. Without
+    `metric`, other numbers up to 1 are taken as rates.
 
     >>> verdict = bias_variance(train_error=0.108, cv_error=0.148, baseline=0.106)
     >>> verdict.high_bias, verdict.high_variance
     (False, True)
     """
     check_metric(metric)
+    if isinstance(train_error, SquaredError) or isinstance(cv_error, SquaredError):
+        metric = metric or "squared"
     train, cv = number("train_error", train_error), number("cv_error", cv_error)
     baseline = number("baseline", baseline)
     are_rates = metric == "misclassification" if metric else max(train, cv, baseline) <= 1
@@ -93,6 +96,6 @@ def bias_variance(
     return Verdict(
         train - baseline,
         cv - train,
-        threshold("bias_threshold", bias_threshold, baseline),
+        threshold("bias_threshold", bias_threshold, baseline or cv),  # 0 gives no scale
         threshold("variance_threshold", variance_threshold, max(train, baseline)),
     )
