@@ -35,3 +35,9 @@ def test_bad_arguments_are_named():
             trees.information_gain([0, 1, 1], indices)
     with pytest.raises(ValueError, match="missing.*row 1"):
         trees.entropy([1, np.nan])
+
+
+@pytest.mark.parametrize("shares", [0.5, [0.5, 0.5]])
+def test_shares_are_not_taken_for_labels(shares):
+    with pytest.raises(ValueError, match="binary_entropy"):
+        trees.entropy(shares)

@@ -31,7 +31,11 @@ def entropy(y: Any) -> float:
     >>> entropy(["cat", "cat", "dog", "fox"])
     1.5
     """
-    _, counts = np.unique(read_column(y, "y"), return_counts=True)
+    labels, counts = np.unique(read_column(y, "y"), return_counts=True)
+    if labels.dtype.kind == "f" and np.any(labels != labels.round()):
+        raise ValueError(
+            "y must hold class labels, not fractions. For a share, use binary_entropy."
+        )
     return float(entropy_of_shares(counts / counts.sum()))
 
 
@@ -45,7 +49,7 @@ def information_gain(y: Any, goes_left: Any) -> float:
     if len(sides) != len(labels) or not np.isin(sides, (0, 1)).all():
         raise ValueError(
             f"goes_left must be True or False for each of the {len(labels)} labels, "
-            f"as `weight <= 9` is, but it has {len(sides)} entries: {sides}."
+            f"as `weight <= 9` is, but it has {len(sides)} entries, starting {sides[:5]}."
         )
     parts = labels[sides == 1], labels[sides == 0]
     remaining = sum(len(part) / len(labels) * entropy(part) for part in parts if len(part))
