@@ -316,3 +316,55 @@ def test_pytorchs_order_of_arguments():
 def test_slips_are_answered_with_the_fix(slip, message):
     with pytest.raises((ValueError, TypeError, AttributeError), match=message):
         slip()
+
+
+def scaled_net(scaler):
+    model = nn.Sequential([scaler, nn.Dense(1)])
+    model.compile(loss="mse")
+    return model
+
+
+def test_fit_refuses_a_normalization_that_was_never_adapted(tmp_path):
+    signs, scaler = [[-1.0], [1.0]], nn.Normalization()
+    model = scaled_net(scaler)
+    with pytest.raises(ValueError, match=r"adapt\(X\)"):
+        model.fit(signs, [0, 1], verbose=0)
+    scaler.adapt(signs)  # which measures the starting weights: a mean of 0 and a variance of 1
+    model.save(tmp_path / "model")
+    for each in (model, nn.load_model(tmp_path / "model")):
+        assert each.fit(signs, [0, 1], verbose=0).epoch == [0]
+
+
+def test_adapt_refuses_what_float32_would_blur():
+    times = 1.7e9 + np.arange(3.0)
+    with pytest.raises(ValueError, match="Feature 1 .*float64"):
+        nn.Normalization().adapt(np.c_[[1, 2, 3], times])
+    exact = nn.Normalization(dtype="float64")
+    exact.adapt(times)
+    np.testing.assert_allclose(exact(times).numpy().ravel(), np.sqrt(1.5) * np.array([-1, 0, 1]))
+
+
+def test_a_feature_that_varies_by_rounding_alone_is_constant():
+    scaler = nn.Normalization()
+    scaler.adapt([0.3, 0.1 + 0.2])
+    assert scaler([[1.3]]).item() == pytest.approx(1)
+
+
+def test_normalization_matches_names_in_a_row_and_in_a_second_adapt():
+    frame, scaler = pd.DataFrame({"a": [0.0, 2.0], "b": [10.0, 30.0]}), nn.Normalization()
+    model = nn.Sequential([scaler])
+    scaler.adapt(frame)
+    assert scaler(pd.Series({"b": 30.0, "a": 0.0})).tolist() == [[-1, 1]]
+    model.compile(loss="mse")
+    model(frame, training=True)
+    scaler.adapt(frame[["b", "a"]])
+    assert model.predict(frame).tolist() == [[-1, -1], [1, 1]]
+
+
+@pytest.mark.parametrize("train", ["fit", "compute_loss"])
+def test_training_notes_the_columns_and_drops_no_new_feature(train):
+    frame, model = pd.DataFrame(PIXELS / 255, columns=NAMES), net()
+    getattr(model, train)(frame, LABELS)
+    np.testing.assert_array_equal(model.predict(frame[NAMES[::-1]]), model.predict(PIXELS / 255))
+    with pytest.raises(ValueError, match=r"without \['e'\]"):
+        getattr(model, train)(frame.assign(e=1), LABELS)

@@ -193,8 +193,8 @@ class BinaryCrossentropy(Crossentropy):
     advice = "For one label out of several classes, use SparseCategoricalCrossentropy."
 
     def check(self, y: Array) -> None:
-        advice = "If the labels are 1 and 2, these look 1-based: pass y - 1. " + self.advice
-        targets.check_probabilities(y, "y", advice)
+        advice = "If labels are 1 and 2, these look 1-based: pass y - 1. For ±1, pass y > 0. "
+        targets.check_probabilities(y, "y", advice + self.advice)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
         if (z := self.logits(y_pred)) is not None:

@@ -13,7 +13,7 @@ from tinygrad_nn.nn import losses, optimizers
 from tinygrad_nn.nn import metrics as metrics_module
 from tinygrad_nn.nn.callbacks import Callback, History
 from tinygrad_nn.nn.component import number, spellchecked, whole_number
-from tinygrad_nn.nn.layers import Layer
+from tinygrad_nn.nn.layers import Layer, Normalization
 from tinygrad_nn.nn.training import data, inference, steps
 from tinygrad_nn.nn.training.arrays import column_names, read
 from tinygrad_nn.nn.training.loop import Training, described
@@ -102,7 +102,10 @@ class Model(Layer):
         numbers = range(first, whole_number("epochs, which counts from the start,", epochs, first))
         train = data.labelled(self, x, y, sample_weight, class_weight)
         self.optimizer.check_is_for(self.weights)
-        self.columns = self.columns or getattr(self.first_layer, "columns", None) or column_names(x)
+        for layer in self.walk():
+            if isinstance(layer, Normalization):
+                layer.check_adapted()
+        self._note_columns(x)
         self.target_columns = self.target_columns or column_names(y)
         if validation_data is not None:
             held_out: data.Data | None = data.for_validation(self, validation_data)
@@ -246,7 +249,9 @@ class Model(Layer):
 
     def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
         if not isinstance(x, DuckArray) and (hasattr(x, "columns") or hasattr(x, "to_frame")):
-            x = data.features(self, x).arrays[0]
+            frame, x = x, data.features(self, x).arrays[0]
+            if options.get("training"):
+                self._note_columns(frame)
         return super().__call__(x, *args, **options)
 
     @property
@@ -263,6 +268,12 @@ class Model(Layer):
         """A deep copy that holds other Tensors in place of these, and has no history."""
         memo = {id(old): new for old, new in replacements.items()}
         return copy.deepcopy(self, memo | {id(self.history): None})
+
+    def _note_columns(self, x: Any) -> None:
+        """Remember the names in a frame of training data, to match later frames against."""
+        self.columns = self.columns or getattr(self.first_layer, "columns", None) or column_names(x)
+        if unused := sorted(set(column_names(x) or []) - set(self.columns or [])):
+            raise ValueError(f"The model was made without {unused}. Drop them, or make a new one.")
 
     def _own_generator(self) -> np.random.Generator:
         """The model's random stream. It starts from the shared one, and anew after `set_seed`."""

@@ -9,7 +9,7 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.compiler import TraceError
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
-from tinygrad_nn.nn.layers.base import Layer
+from tinygrad_nn.nn.layers.base import Layer, blank_weights
 from tinygrad_nn.nn.layers.dense import labelled
 from tinygrad_nn.nn.training.arrays import column_names, read
 
@@ -56,19 +56,33 @@ class Normalization(PerFeature):
     def build(self, input_shape: Any) -> None:
         self.mean = self.per_feature(input_shape, "zeros", trainable=False)
         self.variance = self.per_feature(input_shape, "ones", trainable=False)
+        self._is_adapted = blank_weights.get() is not None  # a saved layer brings its own figures
 
     def adapt(self, data: Any) -> None:
         """Measure `data`: the training set, and never the sets that are held out."""
-        x = read(data, "The data", np.dtype(np.float64)).astype(np.float64, copy=False)
+        x = read(data, "The data", np.dtype(np.float64), self.columns).astype(float, copy=False)
         x = x.reshape(-1, 1) if x.ndim == 1 else x
         self.build((None, *x.shape[1:]))
         axes = self.other_axes(x.ndim)
-        varies = np.ptp(x, axes) > 0  # rounding gives a constant a variance that is not quite 0
-        self.set_weights([x.mean(axes), x.var(axes) * varies])
-        self.columns = column_names(data)
+        mean, variance = x.mean(axes), x.var(axes)
+        varies = np.ptp(x, axes) > 16 * np.spacing(abs(mean))  # by more than rounding alone
+        blurred = varies & (abs(x.astype(self.dtype) - x).max(axes) > 0.05 * np.sqrt(variance))
+        if blurred.any():
+            raise ValueError(
+                f"Feature {blurred.argmax()} varies too little for {self.dtype} to tell its values "
+                "apart. Subtract its smallest value first, or use set_floatx('float64')."
+            )
+        self.set_weights([mean, variance * varies])
+        self.columns, self._is_adapted = self.columns or column_names(data), True
+
+    def check_adapted(self) -> None:
+        """Refuse to train with the starting weights, unless they are what `adapt` measured."""
+        is_blank = self.built and np.all(self.mean.value == 0) and np.all(self.variance.value == 1)
+        if is_blank and not self._is_adapted:
+            raise ValueError(f"{self.name} would scale nothing. Call its adapt(X) first.")
 
     def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
-        if column_names(x):
+        if column_names(x) or hasattr(x, "to_frame"):
             x = read(x, "X", np.dtype(self.dtype), self.columns)
         return super().__call__(x, *args, **options)
 
