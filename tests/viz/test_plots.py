@@ -32,6 +32,18 @@ def test_history_plots_training_and_validation(ax):
         plots.history(fitted, "acuracy")
 
 
+def test_a_resumed_history_keeps_its_epoch_numbers(ax):
+    plots.history(SimpleNamespace(history={"loss": [3, 2]}, epoch=[10, 11]), ax=ax)
+    assert lines(ax) == {"training": [[11, 12], [3, 2]]}
+
+
+@pytest.mark.parametrize("predicted", [[-2.5, 1.5, 0.3], [0, 1, 1], [-1, 1, 1]])
+def test_labels_of_plus_and_minus_one_meet_yes_and_no(predicted, ax):
+    plots.confusion_matrix([-1, 1, -1], predicted, ax=ax)
+    assert ticks(ax) == ["-1", "1"]
+    assert ax.images[0].get_array().tolist() == [[1, 1], [0, 1]]
+
+
 def test_a_learning_curve_keeps_its_sizes_and_shows_the_baseline(ax):
     plots.curves([30, 10, 20], [3, 1, 2], [4, 6, 5], baseline=2.5, ax=ax)
     assert lines(ax)["cross-validation"] == [[10, 20, 30], [6, 5, 4]]
@@ -129,6 +141,8 @@ def test_a_layer_gives_an_image_for_each_unit(ax):
         (lambda: plots.confusion_matrix(["a", "b"], [0, 1]), "both as names"),
         (lambda: plots.confusion_matrix([0, 1], [0, np.nan]), "NaN"),
         (lambda: plots.confusion_matrix([0.2, 3.7], [0, 1]), "not a class"),
+        (lambda: plots.confusion_matrix([1, 2], [0.1, 0.9]), "must be 0 and 1"),
+        (lambda: plots.confusion_matrix([[1, 1], [0, 0]], np.eye(2)), "not one-hot"),
         (lambda: plots.images(np.ones((3, 10))), "shape="),
         (lambda: plots.images(np.ones((5000, 4))), "a selection"),
     ],

@@ -11,9 +11,9 @@ from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.support.extras import require
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.viz import colors
+from tinygrad_nn.viz.classes import all_classes, predicted_labels, true_labels
 
 Axes = Any
-MAX_CLASSES = 100
 MAX_IMAGES = 1024
 
 
@@ -27,10 +27,12 @@ def history(history: Any, metric: str = "loss", *, ax: Axes = None) -> Axes:
     if metric not in records:
         raise ValueError(f"The history has no {metric!r}. {suggest(metric, records)}")
     ax = _axes(ax)
+    first = (getattr(history, "epoch", None) or [0])[0] + 1  # a resumed run starts later
     series = {"training": records[metric], "validation": records.get(f"val_{metric}", [])}
     for (label, values), color in zip(series.items(), colors.CLASSES, strict=False):
         if len(values):
-            epochs, marker = np.arange(1, len(values) + 1), "." if len(values) <= 30 else ""
+            epochs = first + np.arange(len(values))
+            marker = "." if len(values) <= 30 else ""
             ax.plot(epochs, list(map(value_of, values)), color=color, marker=marker, label=label)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     return _finish(ax, "epoch", metric)
@@ -91,7 +93,7 @@ def decision_regions(model: Any, X: Any, y: Any, *, resolution: int = 300, ax: A
     >>> X, y = datasets.moons()
     >>> ax = decision_regions(trees.DecisionTreeClassifier().fit(X, y), X, y)
     """
-    points, labels = np.asarray(value_of(X), float), _true_labels(y)
+    points, labels = np.asarray(value_of(X), float), true_labels(y)
     if points.shape != (len(labels), 2) or not len(labels):
         raise ValueError(
             f"X needs two features and a row for each of the {len(labels)} labels, but has shape "
@@ -103,8 +105,8 @@ def decision_regions(model: Any, X: Any, y: Any, *, resolution: int = 300, ax: A
     grid = np.column_stack([axis.ravel() for axis in np.meshgrid(across, up)])
     if hasattr(X, "columns"):  # a model that was fitted on a data frame knows columns by name
         grid = type(X)(grid, columns=X.columns)
-    predicted = _labels(getattr(model, "predict_classes", model.predict)(grid))
-    classes = _classes(labels, predicted)
+    predicted = predicted_labels(getattr(model, "predict_classes", model.predict)(grid), labels)
+    classes = all_classes(labels, predicted)
 
     ax = _axes(ax)
     palette = [colors.tint(colors.of_class(index), 0.25) for index in range(len(classes))]
@@ -125,10 +127,11 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, ax: Axes = None) -> Axes:
     >>> confusion_matrix([0, 0, 1], [0, 1, 1]).images[0].get_array().tolist()
     [[1, 1], [0, 1]]
     """
-    true, predicted = _true_labels(y_true), _labels(y_pred)
+    true = true_labels(y_true)
+    predicted = predicted_labels(y_pred, true)
     if len(true) != len(predicted) or not len(true):
         raise ValueError(f"y_true has {len(true)} rows and y_pred has {len(predicted)}.")
-    classes = _classes(true, predicted)
+    classes = all_classes(true, predicted)
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, (np.searchsorted(classes, true), np.searchsorted(classes, predicted)), 1)
 
@@ -168,9 +171,9 @@ def images(
     >>> X, y = datasets.digits()
     >>> ax = images(X[::250], y[::250])
     """
-    stack = np.asarray(
-        value_of(rows.kernel).T if hasattr(rows, "kernel") else value_of(rows), float
-    )
+    if hasattr(rows, "kernel"):
+        rows = value_of(rows.kernel).T
+    stack = np.asarray(value_of(rows), float)
     if stack.ndim <= 2:
         stack = _unflatten(np.atleast_2d(stack), shape, order)
     elif stack.shape[3:] == (1,):
@@ -245,41 +248,6 @@ def _lay_out_x(ax: Axes, values: list[Any]) -> np.ndarray:
 def _is_ladder(ascending: np.ndarray) -> bool:
     """Whether half of the values would crowd into the first eighth of a linear axis."""
     return len(ascending) > 2 and np.median(ascending) - ascending[0] < np.ptp(ascending) / 8
-
-
-def _labels(output: Any) -> np.ndarray:
-    """A label per row, from labels, one column of probabilities or logits, or K columns."""
-    array = np.asarray(value_of(output))
-    if array.dtype == object:
-        array = np.array(array.tolist())
-    if array.dtype.kind == "f" and np.isnan(array).any():
-        raise ValueError("The labels or predictions hold NaN, which is no class.")
-    if array.ndim == 2 and array.shape[1] > 1:
-        return array.argmax(axis=1)
-    array = array.ravel()
-    if array.dtype.kind != "f" or np.array_equal(array, array.round()):
-        return array
-    are_probabilities = array.min() >= 0 and array.max() <= 1
-    return (array >= (0.5 if are_probabilities else 0)).astype(int)
-
-
-def _true_labels(y: Any) -> np.ndarray:
-    array = np.asarray(value_of(y))
-    if array.dtype.kind == "f" and (fractions := array[array % 1 > 0]).size:
-        raise ValueError(f"The true labels hold {fractions[0]:g}, which is not a class.")
-    return _labels(array)
-
-
-def _classes(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    if (true.dtype.kind == "U") != (predicted.dtype.kind == "U"):
-        raise ValueError(
-            f"The labels are like {true.item(0)!r} but the predictions like {predicted.item(0)!r}. "
-            "Give both as names, or both as class numbers."
-        )
-    classes = np.union1d(true, predicted)
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(f"There are {len(classes)} classes, and the limit is {MAX_CLASSES}.")
-    return classes
 
 
 def _unflatten(rows: np.ndarray, shape: tuple[int, int] | None, order: Any) -> np.ndarray:
