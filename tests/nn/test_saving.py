@@ -359,3 +359,27 @@ def test_what_could_not_be_loaded_is_not_saved(path):
         with pytest.raises(ValueError, match="Cannot save"):
             model.save(path)
     assert path.read_text() == "the old file"
+
+
+class Cooled(nn.Model):
+    def __init__(self, temperature=1.0):
+        self.temperature, self.leak = temperature, nn.LeakyReLU(0.5)
+
+    def call(self, x):
+        return self.leak(x) / self.temperature
+
+
+def test_a_setting_changed_since_init_is_never_lost(tmp_path):
+    path, model = tmp_path / "model", Cooled()
+    model.temperature = 0.25
+    with pytest.raises(ValueError, match="temperature .* 0.25, but would come back as 1.0"):
+        model.save(path)
+    assert not path.exists()
+
+    model.get_config = lambda: {"temperature": model.temperature}
+    model.save(path)
+    assert nn.load_model(path, [Cooled]).predict([[-1.0]]).item() == -2
+
+    model.leak.negative_slope = 0.1
+    with pytest.raises(ValueError, match="negative_slope"):
+        model.save(path)

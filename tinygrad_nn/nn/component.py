@@ -4,6 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import Any, Self, TypeVar
 
 from tinygrad_nn.support.text import suggest
@@ -39,6 +40,13 @@ class Component:
             return {key: getattr(self, key) for key in _SETTINGS[type(self)] if hasattr(self, key)}
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return dict(zip(names, self._made_by.args, strict=False)) | self._made_by.keywords
+
+    def check_settings_match(self, rebuilt: Self) -> None:
+        """A number or text that was changed after `__init__` must not be lost in a rebuild."""
+        for key in _settings(type(self)):
+            now, then = vars(self).get(key), vars(rebuilt).get(key)
+            if isinstance(now, Real | str) and now != then:
+                raise ValueError(f"{key} of {self!r} is {now!r}, but would come back as {then!r}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles skip `__new__`, which would use up a layer's name."""

@@ -33,7 +33,9 @@ def save_model(model: Model, path: storage.FilePath) -> None:
     description, arrays, custom = writer.describe(), writer.encoder.arrays, writer.encoder.custom
     try:  # find out now, while the model and the old file still exist
         with on_trial():
-            _Reader(description, arrays, custom).model()
+            rebuilt = _Reader(description, arrays, custom).model()
+        for part, copy in zip(_parts(model), _parts(rebuilt), strict=True):
+            part.check_settings_match(copy)
     except Exception as error:
         raise ValueError(
             f"Cannot save {model.name}, because it could not be loaded again: {error}\n"
@@ -41,6 +43,11 @@ def save_model(model: Model, path: storage.FilePath) -> None:
             "arguments that get_config() returns."
         ) from error
     storage.write(path, "model", description, arrays)
+
+
+def _parts(model: Model) -> list[Any]:
+    training = [model.loss, model.optimizer, *model.metrics] if hasattr(model, "loss") else []
+    return sorted(model.walk(), key=lambda layer: layer.name) + training
 
 
 def load_model(path: storage.FilePath, custom_objects: Any = None, compile: bool = True) -> Model:
