@@ -1,8 +1,6 @@
 """J_train and J_cv against a setting of the model, or against the number of examples."""
 
-import math
 from collections.abc import Callable, Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -41,20 +39,9 @@ class Curve:
             raise ValueError(f"Only some models seem to classify. Pass a metric=: {list(METRICS)}.")
 
     def _plot(self, **options: Any) -> Any:
-        options = {"xlabel": self.name, "ylabel": METRICS[self.metric]} | options
-        ax = plots.curves(self.values, self.train, self.cv, **options)
-        if self.cv_runs.shape[1] > 1:
-            lines = {line.get_label(): line for line in ax.lines}
-            for label, spread in (("training", self.train_std), ("cross-validation", self.cv_std)):
-                x, mean = lines[label].get_data()
-                spread = spread[self._order_drawn()]
-                shade = {"color": lines[label].get_color(), "alpha": 0.15, "linewidth": 0}
-                ax.fill_between(x, np.maximum(mean - spread, 0), mean + spread, **shade)
-        return ax
-
-    def _order_drawn(self) -> Any:
-        is_numeric = all(isinstance(v, Real) and math.isfinite(v) for v in self.values)
-        return np.argsort(self.values) if is_numeric else slice(None)
+        spread = (self.train_std, self.cv_std) if self.cv_runs.shape[1] > 1 else None
+        options = {"xlabel": self.name, "ylabel": METRICS[self.metric], "spread": spread} | options
+        return plots.curves(self.values, self.train, self.cv, **options)
 
     def __repr__(self) -> str:
         def cells(means: np.ndarray, spreads: np.ndarray) -> list[str]:
