@@ -15,6 +15,12 @@ NUMBERS, LABELS = RNG.normal(size=(ROWS, 3)), RNG.integers(0, 3, ROWS)
 YES_NO = RNG.integers(0, 2, (ROWS, 3))
 
 
+def adapted():
+    layer = nn.Normalization()
+    layer.adapt(np.random.default_rng(0).normal(1, 2, (9, 5)))
+    return layer
+
+
 def case(layers=list, x=VECTORS, y=NUMBERS, last=None, fit=None, dtype="float32", **compile):
     return layers, x, y, last, fit or {}, dtype, compile
 
@@ -42,7 +48,7 @@ CASES = {
     "dropout": case(lambda: [nn.Dropout(0.2), nn.Dense(5), nn.Dropout(0.5)]),
     "normalisers": case(
         lambda: [
-            nn.Normalization(),
+            adapted(),
             nn.Dense(5, "tanh"),
             nn.BatchNormalization(momentum=0.5),
             nn.LayerNormalization(),
