@@ -24,3 +24,5 @@ def seeded(doctest_namespace):
     """Every test starts from one seed, and docstring examples need no imports."""
     tn.random.set_seed(0)
     doctest_namespace.update(np=np, tn=tn, nn=tn.nn, Tensor=tn.Tensor)
+    with np.printoptions():  # an example that runs in this process may change them
+        yield

@@ -3,11 +3,10 @@
 It is written as in the course's notebooks. Only the imports differ.
 """
 
-from tinygrad_nn.tf.keras.layers import Dense
-from tinygrad_nn.tf.keras.models import Sequential
-
 import tinygrad_nn.tf as tf
 from tinygrad_nn import datasets, diagnose
+from tinygrad_nn.tf.keras.layers import Dense
+from tinygrad_nn.tf.keras.models import Sequential
 
 tf.random.set_seed(1234)
 X, y = datasets.digits()

@@ -52,10 +52,14 @@ class Working:
         return self.a[len(self.a)]
 
     def __repr__(self) -> str:
-        forwards = [(s, n, x) for n in self.a for s, x in (("z", self.z), ("a", self.a)) if n in x]
-        backwards = [("δ", n, self.delta) for n in sorted(self.delta, reverse=True)]
+        shown = {}
+        for layer, a in self.a.items():
+            if layer in self.z:  # the input layer has none
+                shown[f"z({layer})"] = self.z[layer]
+            shown[f"a({layer})"] = a
+        shown |= {f"δ({layer})": self.delta[layer] for layer in sorted(self.delta, reverse=True)}
         with np.printoptions(precision=4, threshold=8, edgeitems=3, linewidth=200):
-            rows = [(f"{s}({n})", x[n].shape, str(x[n][0])) for s, n, x in forwards + backwards]
+            rows = [(name, value.shape, str(value[0])) for name, value in shown.items()]
         return table(["", "shape", "first example"], rows)
 
 

@@ -7,13 +7,13 @@ import sys
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from tinygrad_nn.tf.keras.activations import linear, relu, sigmoid
-from tinygrad_nn.tf.keras.layers import Dense, InputLayer, Normalization
-from tinygrad_nn.tf.keras.models import Sequential, load_model
 
 import tinygrad_nn.tf as tf
 from tinygrad_nn import datasets, nn
 from tinygrad_nn.tf import keras
+from tinygrad_nn.tf.keras.activations import linear, relu, sigmoid
+from tinygrad_nn.tf.keras.layers import Dense, InputLayer, Normalization
+from tinygrad_nn.tf.keras.models import Sequential, load_model
 
 HOMES = {
     nn.Model: "models",

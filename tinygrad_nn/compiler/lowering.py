@@ -116,7 +116,8 @@ class Lowering:
         elif function is np.where:
             dtypes = [np.dtype(bool), node.dtype, node.dtype]
         else:
-            given = [x.dtype if isinstance(x, Node) else type(x + 0) for x in args]
+            # NumPy takes `float` and `int` for Python numbers, which adapt to the other operand.
+            given = [getattr(x, "dtype", float if isinstance(x, float) else int) for x in args]
             dtypes = function.resolve_dtypes((*given, None))[:-1]
 
         def operand(x: Any, dtype: np.dtype) -> Any:

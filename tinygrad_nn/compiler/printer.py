@@ -49,7 +49,7 @@ class Printer:
         self._scatters = any(node.function is dispatch.scatter_add for node in nodes)
 
         parameters = [self._free_name(wish) for wish, _ in arguments]
-        self.name = self._free_name(name + "_" * hasattr(builtins, name))
+        self.name = self._free_name(f"{name}_" if hasattr(builtins, name) else name)
         for parameter, (_, nest) in zip(parameters, arguments, strict=True):
             self._unpack(Formula(parameter), nest, wishes)
         for node in nodes:
@@ -63,8 +63,9 @@ class Printer:
     def source(self, with_constants: bool = True) -> str:
         constants = self.constants.items() if with_constants else []
         header = "".join(f"\n{name} = {literal(value).text}" for name, value in constants)
-        parts = [f"import numpy as np\n{header}".rstrip() + "\n", self._definition]
-        return "\n\n".join([parts[0], *[SCATTER_ADD] * self._scatters, parts[1]])
+        helpers = [SCATTER_ADD] if self._scatters else []
+        top = f"import numpy as np\n{header}".rstrip() + "\n"
+        return "\n\n".join([top, *helpers, self._definition])
 
     def _unpack(self, path: Formula, nest: Any, wishes: dict[Node, str]) -> None:
         if isinstance(nest, Node):

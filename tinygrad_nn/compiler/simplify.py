@@ -43,7 +43,8 @@ def _simpler_elementwise(node: Node, call: Call) -> Node | None:
 
     # Compute first and broadcast afterwards; most broadcasts then vanish.
     narrow = [x.args[0] if _is(x, np.broadcast_to) else x for x in args]
-    plain = [_as_number(x, narrow[function is np.where :]) for x in narrow]
+    numeric = narrow[1:] if function is np.where else narrow
+    plain = [_as_number(x, numeric) for x in narrow]
     if any(new is not old for new, old in zip(plain, args, strict=True)):
         return call(np.broadcast_to, call(function, *plain), node.shape)
 

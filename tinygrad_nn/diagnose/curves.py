@@ -183,6 +183,6 @@ def _counts(sizes: list[Any], rows: int) -> list[int]:
         raise ValueError(f"sizes must be fractions, or counts up to the {rows} rows, not {sizes}.")
     if max(sizes) <= 1 and any(isinstance(size, float | np.floating) for size in sizes):
         return list(dict.fromkeys(max(1, round(size * rows)) for size in sizes))
-    if min(sizes) < 1:
+    if any(size != int(size) for size in sizes):
         raise ValueError(f"sizes must be all fractions or all counts, not {sizes}.")
     return [int(size) for size in sizes]

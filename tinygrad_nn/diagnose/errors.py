@@ -49,6 +49,8 @@ def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]
     if outputs.dtype.kind == "f" and not np.isfinite(outputs).all():
         return np.nan, metric
     if metric == "squared":
+        if isinstance(getattr(model, "loss", None), nn.losses.Crossentropy):
+            targets.check_probabilities(outputs, "The output", "Logits have no squared error.")
         y = targets.aligned(
             read(y, "y", FLOAT), outputs.shape, outputs.shape, "Check the columns of y."
         )
@@ -92,8 +94,9 @@ def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any
         targets.check_labels(y, outputs.shape[-1])
         return outputs.argmax(axis=-1), y
     y = targets.aligned(y, outputs.shape, outputs.shape, "Give y in the form that fit was given.")
-    if isinstance(model, nn.Model) and hasattr(model, "loss"):  # the loss knows where to cut
-        model.loss.prepare(y, y.shape, FLOAT)
+    if isinstance(model, nn.Model) and (hasattr(model, "loss") or y.shape[-1] == 1):
+        if hasattr(model, "loss"):  # it knows which targets make sense, and where to cut
+            model.loss.prepare(y, y.shape, FLOAT)
         classes = model.predict_classes(X)
         if classes.size < y.size:
             return classes.ravel(), y.argmax(axis=-1).ravel()

@@ -63,15 +63,14 @@ class Probe:
     def health(self) -> LayerHealth:
         grads = [w.grad for w in self.layer.trainable_weights if w.grad is not None]
         squares = [np.square(grad, dtype=np.float64) for grad in grads]
-        return LayerHealth(
-            self.layer.name,
-            self.activation,
-            float(np.mean(~self.ever_active))
-            if self.activation == "relu" and self.outputs
-            else None,
-            self.flat / self.outputs if self.activation in RESPONSIVE and self.outputs else None,
-            float(np.sqrt(np.concatenate(squares, axis=None).mean())) if grads else None,
-        )
+        dead = saturated = gradient = None
+        if self.outputs and self.activation == "relu":
+            dead = float(np.mean(~self.ever_active))
+        if self.outputs and self.activation in RESPONSIVE:
+            saturated = self.flat / self.outputs
+        if grads:
+            gradient = float(np.sqrt(np.concatenate(squares, axis=None).mean()))
+        return LayerHealth(self.layer.name, self.activation, dead, saturated, gradient)
 
 
 @setting(recording, True)

@@ -60,7 +60,8 @@ class PolynomialRegression:
         features, y = self._features(X), read(y, "y", FLOAT).astype(FLOAT)
         self.mean, self.b = features.mean(axis=0), y.mean(axis=0)
         deviation = features.std(axis=0, ddof=min(1, m - 1))
-        self.deviation = np.where(np.ptp(features, axis=0) > 0, deviation, 1)
+        varies = np.ptp(features, axis=0) > 0
+        self.deviation = np.where(varies, deviation, np.inf)  # a constant feature is ignored
         u, s, vt = np.linalg.svd((features - self.mean) / self.deviation, full_matrices=False)
         kept = s > s[0] * max(features.shape) * np.finfo(FLOAT).eps  # the rest is rounding
         shrink = s[kept] / (s[kept] ** 2 + self.lam)

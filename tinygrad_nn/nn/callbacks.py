@@ -92,8 +92,12 @@ class LearningRateScheduler(Callback):
         self.schedule = schedule
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
-        optimizer, wanted = self.model.optimizer, len(inspect.signature(self.schedule).parameters)
-        optimizer.learning_rate = self.schedule(*(epoch, optimizer.learning_rate.item())[:wanted])
+        arguments = [epoch, self.model.optimizer.learning_rate.item()]
+        try:
+            inspect.signature(self.schedule).bind(*arguments)
+        except TypeError:
+            arguments.pop()
+        self.model.optimizer.learning_rate = self.schedule(*arguments)
 
 
 class Watcher(Callback):

@@ -247,8 +247,9 @@ class SparseCategoricalCrossentropy(Crossentropy):
         return -np.where(one_hot, _log_probabilities(y_pred), 0).sum(axis=-1)
 
 
+# The one-hot loss again, for exactly one 1 in each row, which spares each step four array passes.
 _label_cross_entropy = Op(
-    "softmax_cross_entropy",
+    "sparse_cross_entropy",
     lambda z, one_hot: -np.where(one_hot, neural.log_softmax(z), 0).sum(axis=-1),
     lambda g, out, z, one_hot: g[..., None] * (neural.softmax(z) - one_hot),
     pure=True,
@@ -263,6 +264,8 @@ def _weighted(losses: Tensor, sample_weight: Any) -> Tensor:
             f"Got weights of shape {weights.shape} for losses of shape {losses.shape}. Give one "
             "weight per example, and let a loss of your own return one value per example."
         )
+    if (values := targets.numbers_in(weights)) is not None:
+        targets.refuse(~(values >= 0), values, "sample_weight", "a weight must be at least 0.")
     return losses * weights.reshape(weights.shape + (1,) * (losses.ndim - weights.ndim))
 
 

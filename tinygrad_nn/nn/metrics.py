@@ -31,6 +31,8 @@ class Metric(Component):
         y_pred, loss = as_tensor(y_pred), Loss()
         y_true = loss.prepare(as_numbers(value_of(y_true)), y_pred.shape, y_pred.dtype)
         self.check(y_true, y_pred, loss)
+        if self.higher_is_better and y_pred.size == len(y_pred):
+            targets.check_probabilities(y_pred, "y_pred", "For logits, pass tn.sigmoid(logits).")
         top, bottom = self.fraction(y_true, y_pred, loss)
         return float(top) / float(bottom) if bottom else 0.0
 
@@ -92,6 +94,10 @@ class Accuracy(Metric):
         elif not loss.is_classifier:
             rule = f"{self.name} needs targets of 0 and 1. For regression, use the metric 'mae'."
             targets.check_among(y_true, (0, 1), rule)
+            if self.one_class is None and not is_yes_or_no:
+                rule = "it must be 1 to pick a class. For several labels, use 'binary_accuracy'."
+                sums = y_true.sum(axis=-1)
+                targets.refuse(sums != 1, sums, "The sum of y", rule)
 
 
 class YesRate(Metric):

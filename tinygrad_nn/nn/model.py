@@ -1,7 +1,8 @@
 """A model is a layer that can also be trained, judged and saved."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from tinygrad_nn.nn.training import data, inference, steps
 from tinygrad_nn.nn.training.arrays import column_names, read
 from tinygrad_nn.nn.training.loop import Training, described
 from tinygrad_nn.nn.training.runners import ENGINES, Job
+from tinygrad_nn.support.nested import leaves
 from tinygrad_nn.support.storage import FilePath
 from tinygrad_nn.support.text import suggest, table
 
@@ -64,8 +66,7 @@ class Model(Layer):
         """
         if engine not in ENGINES:
             raise ValueError(f"Unknown engine {engine!r}. {suggest(str(engine), ENGINES)}")
-        listed = metrics if isinstance(metrics, list | tuple) else [metrics] * (metrics is not None)
-        chosen = [metrics_module.get(metric) for metric in listed]
+        chosen = [metrics_module.get(metric) for metric in leaves(metrics or [])]
         names = ["loss", *(metric.name for metric in chosen)]
         if len(set(names)) < len(names):
             raise ValueError(f"Two of {names} share a name. Tell them apart with name=.")
@@ -105,16 +106,14 @@ class Model(Layer):
         for layer in self.walk():
             if isinstance(layer, Normalization):
                 layer.check_adapted()
-        self._note_columns(x)
-        self.target_columns = self.target_columns or column_names(y)
-        if validation_data is not None:
-            held_out: data.Data | None = data.for_validation(self, validation_data)
-        elif number("validation_split", validation_split, below=1):
-            plain = train if class_weight is None else data.labelled(self, x, y, sample_weight)
-            cut = data.validation_cut(self, train, validation_split)
-            train, held_out = train.part(slice(cut)), plain.part(slice(cut, None))
-        else:
+        with self._noting_columns(x, y):
             held_out = None
+            if validation_data is not None:
+                held_out = data.for_validation(self, validation_data)
+            elif number("validation_split", validation_split, below=1):
+                plain = train if class_weight is None else data.labelled(self, x, y, sample_weight)
+                cut = data.validation_cut(self, train, validation_split)
+                train, held_out = train.part(slice(cut)), plain.part(slice(cut, None))
 
         job = Job(steps.train, train.for_many_epochs(), batch_size, len(numbers))
         check = held_out and inference.job(steps.test, self, held_out)._replace(passes=job.passes)
@@ -274,6 +273,18 @@ class Model(Layer):
         self.columns = self.columns or getattr(self.first_layer, "columns", None) or column_names(x)
         if unused := sorted(set(column_names(x) or []) - set(self.columns or [])):
             raise ValueError(f"The model was made without {unused}. Drop them, or make a new one.")
+
+    @contextmanager
+    def _noting_columns(self, x: Any, y: Any) -> Iterator[None]:
+        """Note the frames' names, and forget them again if the data turns out to be refused."""
+        before = self.columns, self.target_columns
+        try:
+            self._note_columns(x)
+            self.target_columns = self.target_columns or column_names(y)
+            yield
+        except Exception:
+            self.columns, self.target_columns = before
+            raise
 
     def _own_generator(self) -> np.random.Generator:
         """The model's random stream. It starts from the shared one, and anew after `set_seed`."""

@@ -14,6 +14,11 @@ from tinygrad_nn.nn.unrolled import Memory, by_dtype, roll, unroll
 from tinygrad_nn.support.nested import leaves
 
 
+class _ScheduledRate(Tensor):
+    def assign(self, data: Any) -> None:
+        raise TypeError("The rate follows a schedule. To end that: optimizer.learning_rate = ...")
+
+
 class Optimizer(Component):
     """Give one to `compile`, or give it `params` and call `step()` after each `backward()`.
 
@@ -58,7 +63,9 @@ class Optimizer(Component):
         """The rate of the next step. Assign a number or a schedule to change it."""
         if isinstance(self._rate, Tensor):
             return self._rate
-        return Tensor.holding(as_floats(value_of(self._rate(self.iterations.value)), np.float64))
+        return _ScheduledRate.holding(
+            as_floats(value_of(self._rate(self.iterations.value)), np.float64)
+        )
 
     @learning_rate.setter
     def learning_rate(self, rate: Any) -> None:
@@ -78,6 +85,7 @@ class Optimizer(Component):
         """Update each of `params` that a backward pass has reached since it last changed."""
         if self.params is None:
             raise ValueError(f"step() needs the weights: {type(self).__name__}(params=...).")
+        # Reading `value` notices a write through `data`, which makes a gradient stale.
         fresh = [p for p in self.params if p.value is not None and p.grad_is_fresh]
         if not fresh:
             raise ValueError("There are no fresh gradients. Call backward() before each step().")

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.nn.layers.activation import Activation, LeakyReLU, ReLU, Softmax
 from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.nn.layers.dense import Activation, Dense, LeakyReLU, ReLU, Softmax
+from tinygrad_nn.nn.layers.dense import Dense
 from tinygrad_nn.nn.layers.dropout import Dropout
 from tinygrad_nn.nn.layers.normalization import Normalization
 from tinygrad_nn.nn.sequential import Sequential

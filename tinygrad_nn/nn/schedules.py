@@ -54,7 +54,8 @@ class CosineDecay(LearningRateSchedule):
     ) -> None:
         self.initial_learning_rate = number("initial_learning_rate", initial_learning_rate)
         self.decay_steps = whole_number("decay_steps", decay_steps)
-        self.alpha, self.warmup_target = number("alpha", alpha), warmup_target
+        self.alpha = number("alpha", alpha)
+        self.warmup_target = warmup_target and number("warmup_target", warmup_target)
         self.warmup_steps = whole_number("warmup_steps", warmup_steps, least=0)
         if warmup_steps and warmup_target is None:
             raise ValueError("warmup_steps needs a warmup_target: the rate to climb to.")

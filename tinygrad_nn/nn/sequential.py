@@ -9,8 +9,8 @@ import numpy as np
 from tinygrad_nn.autograd import no_grad
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.nn.layers import Dense, Input, Layer
+from tinygrad_nn.nn.layers.activation import marked
 from tinygrad_nn.nn.layers.base import blank_weights, is_training
-from tinygrad_nn.nn.layers.dense import labelled
 from tinygrad_nn.nn.layers.inputs import LayerShape, as_input, floatx, shape_of
 from tinygrad_nn.nn.model import Model
 
@@ -111,7 +111,7 @@ class Residual(Sequential):
         change = super().call(x)
         if change.shape != x.shape:
             raise ValueError(f"{self.name} cannot add an output {change.shape} to {x.shape}.")
-        return labelled(x + change)
+        return marked(x + change)
 
     @property
     def first_layer(self) -> Layer:

@@ -9,8 +9,9 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops.neural import softmax
 from tinygrad_nn.nn.component import number, whole_number
 from tinygrad_nn.nn.initializers import GlorotUniform
+from tinygrad_nn.nn.layers.activation import marked
 from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.nn.layers.dense import affine, labelled
+from tinygrad_nn.nn.layers.dense import affine
 from tinygrad_nn.nn.layers.dropout import drop
 from tinygrad_nn.nn.layers.inputs import as_input, shape_of
 
@@ -97,7 +98,7 @@ class MultiHeadAttention(Layer):
         mixed = (drop(shares, self.dropout) if training else shares) @ v
         joined = mixed.transpose(0, 2, 1, 3).reshape(*query.shape[:2], -1)
         out = affine(joined, self.output_kernel.reshape(joined.shape[-1], -1), self.output_bias)
-        return (labelled(out), shares) if return_attention_scores else labelled(out)
+        return (marked(out), shares) if return_attention_scores else marked(out)
 
     def _heads(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Any:
         """The projection of x, as (batch, heads, time, size)."""

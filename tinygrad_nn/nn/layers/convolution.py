@@ -10,8 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tinygrad_nn.autograd import Op, Tensor
 from tinygrad_nn.dispatch import Array, scatter_add
 from tinygrad_nn.nn.component import whole_number
+from tinygrad_nn.nn.layers.activation import activate, same_range
 from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.nn.layers.dense import Affine, activate, affine, same_range
+from tinygrad_nn.nn.layers.dense import Affine, affine
 
 Pair = tuple[int, int]
 

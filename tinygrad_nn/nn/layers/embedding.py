@@ -7,8 +7,8 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn import initializers, regularizers, targets
 from tinygrad_nn.nn.component import whole_number
+from tinygrad_nn.nn.layers.activation import marked
 from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.nn.layers.dense import labelled
 
 
 class Embedding(Layer):
@@ -38,7 +38,7 @@ class Embedding(Layer):
 
     def call(self, x: Tensor) -> Tensor:
         self.check_tokens(x)
-        return labelled(self.embeddings[x.value.astype(np.int64)])
+        return marked(self.embeddings[x.value.astype(np.int64)])
 
     def check_tokens(self, x: Any) -> None:
         """Raise an error that names the first row with a token that has no vector."""
@@ -69,4 +69,4 @@ class PositionEmbedding(Layer):
         length = x.shape[1]
         if length > self.sequence_length:
             raise ValueError(f"{self.name} knows {self.sequence_length} positions, not {length}.")
-        return labelled(x + self.embeddings[:length])
+        return marked(x + self.embeddings[:length])

@@ -9,8 +9,8 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.compiler import TraceError
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
+from tinygrad_nn.nn.layers.activation import marked
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
-from tinygrad_nn.nn.layers.dense import labelled
 from tinygrad_nn.nn.training.arrays import column_names, read
 
 
@@ -115,7 +115,7 @@ class Rescaled(PerFeature):
     def rescaled(self, centred: Tensor, variance: Tensor) -> Tensor:
         out = centred * (1 / np.sqrt(variance + self.epsilon))
         out = out if self.gamma is None else out * self.lined_up(self.gamma, out)
-        return labelled(out if self.beta is None else out + self.lined_up(self.beta, out))
+        return marked(out if self.beta is None else out + self.lined_up(self.beta, out))
 
 
 class LayerNormalization(Rescaled):

@@ -7,7 +7,8 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn import activations, initializers, regularizers
 from tinygrad_nn.nn.component import whole_number
-from tinygrad_nn.nn.layers.dense import Affine, activate, affine, same_range
+from tinygrad_nn.nn.layers.activation import activate, same_range
+from tinygrad_nn.nn.layers.dense import Affine, affine
 from tinygrad_nn.nn.layers.inputs import as_input
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -51,17 +52,14 @@ class Job(NamedTuple):
         return {size: count for size, count in counts.items() if size and count}
 
 
-class EagerRunner:
-    engine = "eager"
+class Runner(ABC):
+    """What the loop needs of an engine."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    engine: str
 
+    @abstractmethod
     def run(self, job: Job, rows: Rows, size: int) -> np.ndarray:
         """Run at least one batch of `size` from the start of `rows`. Give each batch's result."""
-        x, *rest = job.data.batch(rows[:size])
-        with np.errstate(all="ignore"):  # the loop looks at the result
-            return job.step(self.model, _as_tensor(x, self.model), *rest)[None]
 
     def results(self, job: Job, start: int = 0) -> Iterator[np.ndarray]:
         """Go through the rows in order, giving the results of a few batches at a time."""
@@ -71,6 +69,41 @@ class EagerRunner:
             results = self.run(job, rows, size)
             rows = rows[size * len(results) :]
             yield results
+
+    @abstractmethod
+    def remember(self) -> None:
+        """Note the weights and the optimiser's state, for `go_back`."""
+
+    @abstractmethod
+    def go_back(self) -> None: ...
+
+    @abstractmethod
+    def is_finite(self) -> bool: ...
+
+    @abstractmethod
+    def flush_denormals(self) -> None: ...
+
+    @abstractmethod
+    def publish(self) -> None:
+        """Bring the model's Tensors up to date."""
+
+    @abstractmethod
+    def is_current(self) -> bool:
+        """Take in what has been changed in the model. False if that needs a new runner."""
+
+
+class EagerRunner(Runner):
+    """Works on the model's own Tensors, so the two can never be out of step."""
+
+    engine = "eager"
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def run(self, job: Job, rows: Rows, size: int) -> np.ndarray:
+        x, *rest = job.data.batch(rows[:size])
+        with np.errstate(all="ignore"):  # the loop looks at the result
+            return job.step(self.model, _as_tensor(x, self.model), *rest)[None]
 
     def _tensors(self) -> list[Tensor]:
         optimizer = self.model.optimizer
@@ -94,20 +127,19 @@ class EagerRunner:
             tensor.value = _flushed(tensor.value.copy())
 
     def publish(self) -> None:
-        """Bring the model's Tensors up to date. Here they always are."""
+        pass
 
     def is_current(self) -> bool:
-        """Take in what has been changed in the model. False if that needs a new runner."""
         return True
 
 
-class ReplayRunner(EagerRunner):
+class ReplayRunner(Runner):
     """Keeps the model's Tensors unrolled in vectors of its own, until `publish`."""
 
     def __init__(self, model: Model, jobs: list[Job]) -> None:
         self.model, self._reads = model, READS[jobs[0].step]
-        self._print = Fingerprint(model, self._reads)
-        self._state = State([tensor.value for tensor in self._print.tensors])
+        self._fingerprint = Fingerprint(model, self._reads)
+        self._state = State([tensor.value for tensor in self._fingerprint.tensors])
         self._remembered_vectors = [np.empty_like(vector) for vector in self._state.vectors]
         self._has_news = False
 
@@ -127,8 +159,8 @@ class ReplayRunner(EagerRunner):
 
     def _plan(self, job: Job, size: int) -> Plan:
         shapes = [(size, *array.shape[1:]) for array in job.data.arrays]
-        key = self._print.key, job.step, *shapes, *job.data.dtypes
-        tensors = self._print.tensors
+        key = self._fingerprint.key, job.step, *shapes, *job.data.dtypes
+        tensors = self._fingerprint.tensors
 
         def step(state: list[Any], batch: list[Any]) -> tuple[list[Any], Any]:
             stand_ins = [Tensor(x, t.requires_grad) for t, x in zip(tensors, state, strict=True)]
@@ -175,7 +207,7 @@ class ReplayRunner(EagerRunner):
     def publish(self) -> None:
         if self._has_news:
             values = self._state.rolled([vector.copy() for vector in self._state.vectors])
-            for tensor, value in zip(self._print.tensors, values, strict=True):
+            for tensor, value in zip(self._fingerprint.tensors, values, strict=True):
                 tensor.value = value[()]
         self._has_news = False
 
@@ -184,13 +216,13 @@ class ReplayRunner(EagerRunner):
             latest = Fingerprint(self.model, self._reads)
         except NotReplayable:
             return False
-        if latest.key == self._print.key:
-            self._print = latest
+        if latest.key == self._fingerprint.key:
+            self._fingerprint = latest
             self._state.load([tensor.value for tensor in latest.tensors])
-        return self._print is latest
+        return self._fingerprint is latest
 
 
-def runner_for(model: Model, jobs: list[Job]) -> EagerRunner:
+def runner_for(model: Model, jobs: list[Job]) -> Runner:
     """The engine that `compile` named, or else the quickest one that is safe."""
     if model.engine == "eager":
         return EagerRunner(model)
