@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from tinygrad_nn import datasets, nn, random, trees
+from tinygrad_nn import datasets, nn, random
 from tinygrad_nn.autograd import Op, Tensor, grad, hessian, jacobian, jvp, no_grad, value_and_grad
 from tinygrad_nn.autograd.ops.neural import (
     elu,
@@ -26,6 +26,6 @@ Value = Tensor  # micrograd's name for it
 
 def __getattr__(name: str) -> ModuleType:
     """The course's other parts load when they are first used."""
-    if name in ("diagnose", "tf", "theta"):
+    if name in ("diagnose", "tf", "theta", "trees"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,13 +21,14 @@ def digits(size: int = 20) -> tuple[np.ndarray, np.ndarray]:
     if size not in (20, 28):
         raise ValueError(f"size must be 20 (the course's form) or 28 (the original), not {size!r}.")
     with np.load(os.path.join(os.path.dirname(__file__), "digits.npz")) as file:
-        images = np.divide(file["images"], 255, dtype=np.float32)
-        labels = file["labels"].astype(np.int64)
+        pixels, labels = file["images"], file["labels"].astype(np.int64)
     if size == 28:
-        return images, labels
+        return np.divide(pixels, 255, dtype=np.float32), labels
     shrink = _bicubic_weights(28, 20).astype(np.float32)
-    resized = shrink @ images @ shrink.T
-    return resized.transpose(0, 2, 1).reshape(len(images), -1), labels
+    resized = np.empty((len(pixels), 20, 20), np.float32)
+    for images, out in zip(np.split(pixels, 100), np.split(resized, 100), strict=True):
+        out[:] = (shrink @ np.divide(images, 255, dtype=np.float32) @ shrink.T).mT  # in the cache
+    return resized.reshape(len(pixels), -1), labels
 
 
 def _bicubic_weights(old: int, new: int) -> np.ndarray:
