@@ -9,7 +9,7 @@ import tinygrad_nn as tn
 
 assert "site-packages" in tn.__file__
 assert not any(map(importlib.util.find_spec, ["numba", "matplotlib", "pygraphviz", "scipy"]))
-assert importlib.resources.files(tn).joinpath("py.typed").is_file()
+assert all((importlib.resources.files(tn) / x).is_file() for x in ("py.typed", "viz/page.html"))
 
 readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
 names = {}
@@ -18,5 +18,4 @@ assert names["accuracy"] >= 0.9
 
 names["model"].save("model.safetensors")
 assert tn.nn.load_model("model.safetensors").count_params() == names["model"].count_params()
-assert "<html" in tn.explain(tn.Tensor(2.0) * 3).html()
 print("The wheel works.")

@@ -6,6 +6,8 @@ from statistics import median
 
 from tinygrad_nn.support.text import table
 
+WIDEST = 10  # longer bars are cut here
+
 
 def compare(workload, records):
     """Ratios are taken within each round of turns; their range is the spread."""
@@ -71,13 +73,17 @@ def save(results, folder):
     ax = figure.subplots()
     for row, (_, r) in enumerate(headlines):
         colour = "#3b7dd8" if r["ratio"] >= (r["goal"] or 1) else "#d9822b"
-        ax.barh(row, r["ratio"] - 1, left=1, height=0.6, color=colour)
-        ax.plot(r["range"], [row, row], color="black", linewidth=1)
+        ax.barh(row, min(r["ratio"], WIDEST) - 1, left=1, height=0.6, color=colour)
+        ax.plot([min(x, WIDEST) for x in r["range"]], [row, row], color="black", linewidth=1)
         ax.plot(r["goal"] or math.nan, row, "|", color="black", markersize=14)
-        ax.text(max(*r["range"], r["goal"] or 1) * 1.08, row, f"{r['ratio']:.1f}x", va="center")
+        edge = min(max(*r["range"], r["goal"] or 1), WIDEST)
+        ax.text(edge * 1.04, row, f"{r['ratio']:,.{2 if r['ratio'] < 10 else 0}f}x", va="center")
     ax.set_yticks(range(len(headlines)), [f"{n}: {r['ours']} / {r['peer']}" for n, r in headlines])
     ax.set(xscale="log", xlabel="the peer's time divided by ours (tick: goal, line: range)")
-    ax.margins(x=0.12, y=0.02)
+    ax.set_xticks([0.5, 1, 2, 4, 8], ["0.5x", "1x", "2x", "4x", "8x"])
+    ax.minorticks_off()
+    ax.set_xlim(0.4, WIDEST * 1.7)
+    ax.margins(y=0.02)
     ax.invert_yaxis()
     figure.savefig(folder / "benchmarks.png", dpi=110)
     print(f"\nWrote benchmarks.json and benchmarks.png in {folder}")
