@@ -19,6 +19,7 @@ from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.nn import targets
 from tinygrad_nn.nn.component import number, whole_number
 from tinygrad_nn.nn.training.arrays import read
+from tinygrad_nn.support import rolling
 from tinygrad_nn.support.text import table
 
 Thetas = list[np.ndarray]
@@ -160,11 +161,7 @@ def roll(vector: Any, shapes: Sequence[tuple[int, ...]], order: Order = "F") -> 
     >>> roll([1, 3, 2, 4, 5], [(2, 2), (1, 1)])[0].tolist()
     [[1.0, 2.0], [3.0, 4.0]]
     """
-    vector, ends = np.array(vector, FLOAT).ravel(), np.cumsum([math.prod(s) for s in shapes])
-    if len(vector) != ends[-1]:
-        raise ValueError(f"The shapes {list(shapes)} hold {ends[-1]} numbers, not {len(vector)}.")
-    pieces = zip(np.split(vector, ends[:-1]), shapes, strict=True)
-    return [piece.reshape(shape, order=order) for piece, shape in pieces]
+    return rolling.roll(np.array(vector, FLOAT), shapes, order)
 
 
 def random_thetas(sizes: Sequence[int], epsilon: float | None = None) -> Thetas:

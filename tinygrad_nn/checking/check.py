@@ -17,6 +17,7 @@ from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Pro
 from tinygrad_nn.checking.report import GradientCheckError, Report, Row
 from tinygrad_nn.checking.slopes import STEP
 from tinygrad_nn.dispatch import Shape
+from tinygrad_nn.support.rolling import roll
 
 SMALL = 1000  # a problem of up to so many numbers has every entry checked
 SMALL_ARRAY = 20  # and so has an array of up to so many, in any problem
@@ -49,7 +50,7 @@ def gradcheck(
     if not 0 < eps < math.inf:
         raise ValueError(f"eps must be a small positive number, such as 1e-4, not {eps!r}.")
     if shapes is not None:
-        args = (_cut(args[0], shapes, order), *args[1:])
+        args = (roll(value_of(args[0]), shapes, order), *args[1:])
         f, grad = _on_blocks(f, order), grad and _on_blocks(grad, order)
     with no_grad(), random.using(0), np.errstate(all="ignore"):
         problem = (
@@ -148,14 +149,6 @@ def _check_beside_kinks(
         return report
     nearby.notes.append("The given point is on a kink, so this check was made just beside it.")
     return nearby
-
-
-def _cut(vector: Any, shapes: Sequence[Shape], order: Any) -> list[np.ndarray]:
-    vector, sizes = np.ravel(value_of(vector)), [math.prod(shape) for shape in shapes]
-    if sum(sizes) != vector.size:
-        raise ValueError(f"The shapes hold {sum(sizes)} numbers, but the vector {vector.size}.")
-    parts = np.split(vector, np.cumsum(sizes)[:-1])
-    return [part.reshape(shape, order=order) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def _on_blocks(function: Callable[..., Any], order: Any) -> Callable[..., Any]:

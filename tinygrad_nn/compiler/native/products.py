@@ -45,11 +45,12 @@ def _pieces(a: View, b: View, out: View) -> Iterator[tuple[View, View, View, boo
     """A long thin product as small ones, which beat threads. The flag says to add to `out`."""
     (m, k), small = a.shape, min(b.size, out.size)
     length = SMALL_PRODUCT // small // 8 * 8 if small <= SMALL_MATRIX else max(m, k)
+    if length >= max(m, k):
+        yield a, b, out, False
+        return
     for start in range(0, max(m, k), length):
         part = slice(start, start + length)
-        if length >= max(m, k):
-            yield a, b, out, False
-        elif m >= k:
+        if m >= k:
             yield a.at(part), b, out.at(part), False
         else:
             yield a.at(np.s_[:, part]), b.at(part), out, start > 0

@@ -166,9 +166,9 @@ class ReplayRunner(Runner):
             stand_ins = [Tensor(x, t.requires_grad) for t, x in zip(tensors, state, strict=True)]
             model = self.model.copy_with(dict(zip(tensors, stand_ins, strict=True)))
             output = job.step(model, _as_tensor(batch[0], model), *batch[1:])
-            if job.step is steps.train and len(model.optimizer.memory) != len(
-                self.model.optimizer.memory
-            ):
+            # Leaving a weight out regroups the optimiser's memory, outside the recorded state.
+            trains = job.step is steps.train
+            if trains and len(model.optimizer.memory) != len(self.model.optimizer.memory):
                 raise NotReplayable("one of its trainable weights gets no gradient")
             return [tensor.value for tensor in stand_ins], output
 

@@ -1,0 +1,16 @@
+"""Cut an unrolled vector back into its matrices."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def roll(vector: Any, shapes: Sequence[tuple[int, ...]], order: Any) -> list[np.ndarray]:
+    """Arrays of these `shapes`, filled from `vector` row by row ("C") or column by column ("F")."""
+    vector, sizes = np.ravel(vector), [math.prod(shape) for shape in shapes]
+    if sum(sizes) != vector.size:
+        raise ValueError(f"The shapes {list(shapes)} hold {sum(sizes)} numbers, not {vector.size}.")
+    parts = np.split(vector, np.cumsum(sizes)[:-1])
+    return [part.reshape(shape, order=order) for part, shape in zip(parts, shapes, strict=True)]
