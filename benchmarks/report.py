@@ -12,8 +12,13 @@ WIDEST = 10  # longer bars are cut here
 def compare(workload, records):
     """Ratios are taken within each round of turns; their range is the spread."""
     peers = [name for name in workload.peers if name in records and name != "floor"]
-    fastest = min(peers, key=lambda name: median(records[name]["seconds"]), default=None)
-    goals = {(ours, fastest if p == "fastest" else p): g for (ours, p), g in workload.goals.items()}
+    by_speed = sorted(peers, key=lambda name: median(records[name]["seconds"]))
+
+    def at_its_best(peer):
+        return next((name for name in by_speed if peer in ("fastest", name.split(",")[0])), None)
+
+    fastest = at_its_best("fastest")
+    goals = {(ours, at_its_best(peer)): goal for (ours, peer), goal in workload.goals.items()}
     ratios = []
     for ours in (name for name in workload.ours if name in records):
         for peer in peers:

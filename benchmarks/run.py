@@ -28,6 +28,7 @@ CONTENDERS = {
     "numba": ("ours", ["numba", "scipy"]),
     "floor": ("floor", []),
     "pytorch": ("with_pytorch", ["torch"]),
+    "pytorch, 1 thread": ("with_pytorch", ["torch"]),
     "jax": ("with_jax", ["jax"]),
     "keras": ("with_keras", ["keras", "jax"]),
     "scikit-learn": ("with_sklearn", ["sklearn"]),
@@ -43,6 +44,8 @@ def start(name, workload, folder):
     environment = os.environ | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=folder)}
     for pin in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         environment.pop(pin, None)
+    if name.endswith("1 thread"):
+        environment["OMP_NUM_THREADS"] = "1"
     worker = Path(__file__).with_name("worker.py").resolve()
     command = [sys.executable, worker, json.dumps([module, workload.task, settings])]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -22,7 +22,7 @@ def dense(sizes, batch, rows, epochs, is_small):
         "fit_dense",
         {"sizes": sizes, "batch": batch, "rows": rows, "epochs": epochs},
         ["numpy", "numba"],
-        ["pytorch", "jax", "keras", "scikit-learn"] + ["floor"] * (not is_small),
+        ["pytorch", "jax", "keras", "scikit-learn", "pytorch, 1 thread" if is_small else "floor"],
         goals,
     )
 
@@ -43,14 +43,15 @@ def sequence(name, task, goals):
     return Workload(name, task, {"batch": 32, "epochs": 2}, ["numpy", "numba"], ["pytorch"], goals)
 
 
-AUTOGRADS, EAGER_GOAL = ["pytorch", "autograd"], [("pytorch", 1.5)]
+PYTORCH = ["pytorch", "pytorch, 1 thread"]  # on small work, a second thread only slows it down
+AUTOGRADS, EAGER_GOAL = [*PYTORCH, "autograd"], [("pytorch", 1.5)]
 WORKLOADS = [
     Workload(
         "digits, whole process",
         "digits",
         {},
         ["auto"],
-        ["scikit-learn", "jax", "pytorch", "keras"],
+        ["scikit-learn", "jax", *PYTORCH, "keras"],
         {("auto", "fastest"): 4},
         whole_process=True,
     ),
@@ -66,9 +67,7 @@ WORKLOADS = [
         "eager step, 400-25-15-10", "own_loop", {"sizes": [400, 25, 15, 10]}, AUTOGRADS, EAGER_GOAL
     ),
     eager("micrograd's moons demo", "moons", {"steps": 3}, ["micrograd"], [("micrograd", 100)]),
-    eager(
-        "gradcheck 400-25-10, every entry", "gradcheck", {"rows": 16}, ["pytorch"], [("pytorch", 2)]
-    ),
+    eager("gradcheck 400-25-10, every entry", "gradcheck", {"rows": 16}, PYTORCH, [("pytorch", 2)]),
     tree(100_000, 3),
     tree(1_000, 1),
     tree(100_000, None, levels=9),

@@ -7,7 +7,7 @@ import numpy as np
 
 import tinygrad_nn as tn
 from tinygrad_nn import dispatch
-from tinygrad_nn.autograd.ops import neural
+from tinygrad_nn.autograd.ops import linalg, neural
 from tinygrad_nn.autograd.protocols import NUMPY
 
 
@@ -137,6 +137,8 @@ CASES = [
     of(np.tensordot, C, (3, 2)),
     of(np.tensordot, C, M, axes=([1, 0], [1, 0])),
     of(np.tensordot, V, M, axes=0),
+    of(linalg.product_plus_bias, M, S, V),
+    of(linalg.product_plus_bias, EMPTY, S, V),
     of(neural.sigmoid_minus, M, M),
     of(neural.sigmoid_cross_entropy, M, M),
     of(neural.softmax_cross_entropy, M, M),

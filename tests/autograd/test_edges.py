@@ -292,3 +292,26 @@ def test_no_grad_holds_in_its_own_thread_only():
 )
 def test_kinks_and_extremes(f, x, expected):
     assert_allclose(gradient(f, x), expected, rtol=1e-14)
+
+
+def test_every_gradient_is_its_own_array():
+    a, b = Tensor([1.0, 2.0]), Tensor([3.0, 4.0])
+    total = a + b
+    total.sum().backward()
+    total.grad[0] = 7
+    a.grad[1] = 9
+    assert [x.grad.tolist() for x in (total, a, b)] == [[7, 1], [1, 9], [1, 1]]
+    (a + b).sum().backward()
+    assert [x.grad.tolist() for x in (a, b)] == [[2, 10], [2, 2]]
+
+
+def test_an_infinite_gradient_stops_at_a_dead_relu():
+    x = Tensor([-1.0, 4.0])
+    np.sqrt(x.relu()).sum().backward()
+    assert x.grad.tolist() == [0, 0.25]
+
+
+def test_a_tensor_takes_attributes_of_the_users_own():
+    x = Tensor(2.0)
+    x.label = "x"  # as in the micrograd lecture
+    assert x.label == "x"

@@ -143,3 +143,24 @@ def test_summary(capsys):
         "Trainable params: 10,075",
         "Non-trainable params: 50",
     ]
+
+
+def test_a_loss_that_replaces_call_is_used(monkeypatch):
+    class Squared(nn.SparseCategoricalCrossentropy):
+        def call(self, y_true, y_pred):
+            return super().call(y_true, y_pred) ** 2
+
+    y, z = [0, 1], np.log([[1.0, 3.0], [1.0, 1.0]])
+    losses = np.log([4, 2])
+    assert Squared(from_logits=True)(y, z).item() == pytest.approx(np.mean(losses**2))
+    plain = nn.SparseCategoricalCrossentropy(from_logits=True)
+    assert plain(y, z).item() == pytest.approx(losses.mean())
+    assert plain(y, z, sample_weight=[2, 0]).item() == pytest.approx(losses[0])
+    monkeypatch.setattr(plain, "call", lambda y_true, y_pred: y_pred[:, 1])
+    assert plain(y, z).item() == pytest.approx(np.log(3) / 2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_feature_into_as_many_units_as_rows_is_no_slip():
+    layer = nn.Dense(3, kernel_initializer="ones")
+    assert layer([[1.0], [2.0], [3.0]]).tolist() == [[1] * 3, [2] * 3, [3] * 3]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tinygrad_nn.autograd.tensor import Tensor
 
 # These mix entries, so a zero at one place in g says nothing about the same place in the result.
-_MIXING = {"matmul", "einsum", "solve", "inv"}
+_MIXING = {"matmul", "affine", "einsum", "solve", "inv"}
 _ALONG_AXES = {"max", "min", "logsumexp", "softmax", "log_softmax"}
 
 
@@ -84,16 +84,16 @@ def _spoiled(gradients: Gradients) -> list[Tensor]:
     """The ends of the walk whose gradients are not finite."""
     return [
         node
-        for node, grad in gradients
+        for node, grad in gradients.items()
         if (node.op is None or node.op.name == "argument") and not _is_finite(grad)
     ]
 
 
 def _is_finite(x: Array) -> bool:
-    x = value_of(x)
-    if isinstance(x, DuckArray):  # a tracer has no numbers yet
-        return True
-    return math.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())  # the first is quicker
+    if isinstance(x, DuckArray) and isinstance(x := value_of(x), DuckArray):
+        return True  # a tracer has no numbers yet
+    x = x.ravel("K")
+    return math.isfinite(x.dot(x)) or bool(np.isfinite(x).all())  # the first is quicker
 
 
 def _warn(node: Tensor) -> None:

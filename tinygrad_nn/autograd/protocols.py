@@ -12,7 +12,7 @@ import numpy as np
 
 from tinygrad_nn.autograd.modes import recording
 from tinygrad_nn.autograd.values import as_constant
-from tinygrad_nn.dispatch import Array, DuckArray
+from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.support.nested import leaves, map_leaves
 
 # A NumPy function and its differentiable version. The `ops` folder fills this in.
@@ -45,12 +45,13 @@ class ActsLikeArray(DuckArray):
     op: Any
     value: Array
     _value: Array
+    _shape: Shape
     precision: np.dtype
     requires_grad: bool
     name: str | None
     __pandas_priority__ = 5000  # so that `frame * tensor` comes to us
 
-    shape = property(operator.attrgetter("_value.shape"))
+    shape = property(operator.attrgetter("_shape"))
     dtype = property(operator.attrgetter("_value.dtype"))
     ndim = property(operator.attrgetter("_value.ndim"))
     size = property(operator.attrgetter("_value.size"))

@@ -18,6 +18,7 @@ from tinygrad_nn.support.nested import map_leaves
 Function = Callable[..., Any]
 
 _serials = itertools.count()
+blank = object.__new__  # `blank(Tensor)._start(...)` skips the copy and the checks of `Tensor(...)`
 _NO_OPTIONS: dict[str, Any] = {}
 
 
@@ -31,41 +32,56 @@ class Tensor(ActsLikeArray):
     array([ 2., -6.])
     """
 
-    # How a node was made. A leaf keeps these defaults.
-    op: "Op | None" = None
-    inputs: tuple[Any, ...] = ()  # Tensors and plain constants
-    values: Any = ()  # what the inputs held at the time
-    options = _NO_OPTIONS
-    scope: tuple[str, ...] = ()  # the layers that were running
-
-    name: str | None = None
-    activation: str | None = None  # "sigmoid", say; a loss can then use its input, the `logits`
-    _logits: Any = None
-    requires_grad = False
-    grad_is_fresh = False  # whether `grad` was computed since the value last changed
-    _grad: Array = None
-    _lent: Array = None  # the writable copy that `data` handed out
+    # `_start` says what each one holds. Slots make every op about a tenth quicker than a dict does.
+    __slots__ = (
+        "_value", "_shape", "precision", "serial", "op", "inputs", "values", "options", "scope",
+        "requires_grad", "_grad", "_grad_is_fresh", "_shares_grad", "_lent",
+        "name", "activation", "_logits",
+    )  # fmt: skip
 
     def __init__(
         self, data: Any, requires_grad: bool = True, name: str | None = None, dtype: Any = None
     ) -> None:
-        if isinstance(data, Tensor):
-            data = data.untracked_value()
-        # The value is replaced, never written to, so a graph can hold it without a copy.
-        self._value = as_floats(data, dtype)
-        self.precision = self._value.dtype  # the float type that results will have
-        if requires_grad and self.precision.kind != "f":
-            raise TypeError(f"Only floats can have gradients, not {self.precision}.")
+        value = as_floats(data.untracked_value() if isinstance(data, Tensor) else data, dtype)
+        if requires_grad and value.dtype.kind != "f":
+            raise TypeError(f"Only floats can have gradients, not {value.dtype}.")
+        self._start(value, value.dtype)
         self.requires_grad, self.name = requires_grad, name
-        self.serial = next(_serials)  # a node is always younger than its inputs
 
     @classmethod
     def holding(cls, value: Array, precision: Any = None) -> "Tensor":
         """An untracked Tensor around `value` itself, which nobody may write to afterwards."""
-        tensor = object.__new__(cls)
-        tensor._value, tensor.serial = value, next(_serials)
-        tensor.precision = value.dtype if precision is None else precision
-        return tensor
+        return blank(cls)._start(value, value.dtype if precision is None else precision)
+
+    def _start(
+        self,
+        value: Array,
+        precision: np.dtype,
+        op: Any = None,
+        inputs: tuple[Any, ...] = (),
+        values: tuple[Any, ...] = (),
+        options: dict[str, Any] = _NO_OPTIONS,
+    ) -> "Tensor":
+        self._value = value  # replaced, never written to, so a graph can hold it without a copy
+        self._shape = value.shape
+        self.precision = precision  # the float type that results will have
+        self.serial = next(_serials)  # a node is always younger than its inputs
+
+        self.op = op  # what made it, or None for a leaf
+        self.inputs = inputs  # Tensors and plain constants
+        self.values = values  # what the inputs held at the time
+        self.options = options
+        self.scope = () if op is None else scope.get() or ()  # the layers that were running
+
+        self.requires_grad = op is not None
+        self._grad: Array = None
+        self._grad_is_fresh = False  # whether `grad` was computed since the value last changed
+        self._shares_grad = False  # whether other nodes may hold the very same array
+        self._lent: Array = None  # the writable copy that `data` handed out
+        self.name = None
+        self.activation: str | None = None  # "sigmoid", say; a loss can then use the `logits`
+        self._logits: Any = None
+        return self
 
     @property
     def value(self) -> Array:
@@ -76,7 +92,7 @@ class Tensor(ActsLikeArray):
 
     @value.setter
     def value(self, value: Array) -> None:
-        self._value, self._lent, self.grad_is_fresh = value, None, False
+        self._value, self._lent, self._grad_is_fresh = value, None, False
 
     @property
     def data(self) -> Array:
@@ -100,18 +116,26 @@ class Tensor(ActsLikeArray):
     def _notice_writes(self) -> None:
         """Take in a change such as `w.data[0] = 1`, of which NumPy tells us nothing."""
         if self._lent is not None and self._lent.tobytes() != self._value.tobytes():
-            self._value, self.grad_is_fresh = self._lent.copy(), False
+            self._value, self._grad_is_fresh = self._lent.copy(), False
 
     @property
     def grad(self) -> Array:
         """d(loss)/d(this tensor), or None until a backward pass reaches it."""
+        if self._shares_grad:
+            self._grad, self._shares_grad = self._grad.copy()[()], False
         return self._grad
 
     @grad.setter
     def grad(self, grad: Any) -> None:
         self._notice_writes()  # an earlier write through `data` must not outdate this gradient
         self._grad = None if grad is None else self._shaped_like_me(grad)
-        self.grad_is_fresh = grad is not None
+        self._shares_grad, self._grad_is_fresh = False, grad is not None
+
+    def fresh_grad(self) -> Array:
+        """The gradient, for reading only; or None if the value has changed since it was made."""
+        if self._lent is not None:
+            self._notice_writes()
+        return self._grad if self._grad_is_fresh else None
 
     def _shaped_like_me(self, data: Any) -> Array:
         value = as_floats(data.value if isinstance(data, Tensor) else data, self.dtype)
@@ -127,12 +151,12 @@ class Tensor(ActsLikeArray):
         """
         seed = unit_seed(self) if gradient is None else self._shaped_like_me(gradient)
         self.check_has_graph()
-        for node, grad in backpropagate(self, seed):
+        for node, grad in backpropagate(self, seed).items():
             if node.op is None:
-                node._notice_writes()
-                grad = node._grad + grad if node.grad_is_fresh else grad.copy()[()]
-                node.grad_is_fresh = True
-            node._grad = grad
+                if (earlier := node.fresh_grad()) is not None:
+                    grad = earlier + grad
+                node._grad_is_fresh = True
+            node._grad, node._shares_grad = grad, True
 
     def check_has_graph(self) -> None:
         if not self.requires_grad:
@@ -166,7 +190,7 @@ class Tensor(ActsLikeArray):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles are leaves, with serials of their own."""
         kept = {"precision": self.precision, "scope": self.scope}
-        return Tensor, (self.value, self.requires_grad, self.name, self.dtype), kept
+        return Tensor, (self.value, self.requires_grad, self.name, self.dtype), (None, kept)
 
     def __copy__(self, memo: Any = None) -> "Tensor":
         """A leaf's copy is a new leaf. Any other copy stays in the graph."""
@@ -194,10 +218,9 @@ class Op:
         if not pure:  # `pure` promises that they only read their arguments, and so need no copies
             forward, rules = guarded(forward), tuple(map(guarded, rules))
         self.name, self.forward, self.rules, self.pure = name, forward, rules, pure
+        self.may_broadcast = len(rules) > 1
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
-        if options:
-            options = {key: _as_option(option) for key, option in options.items()}
         for x in inputs:
             if isinstance(x, Tensor):
                 precision = x.precision
@@ -220,21 +243,20 @@ class Op:
             )
 
         # 2. Compute the result.
+        if options:
+            options = {key: _as_option(option) for key, option in options.items()}
         value = self.forward(*values, **options) if options else self.forward(*values)
         if value.dtype is not precision:
             value, precision = _settle_dtype(value, inputs, values, options)
             tracked = tracked and value.dtype.kind == "f"
-        if len(values) > 1 and value.ndim == 2 and len(value) == value.shape[1] and not options:
+        if self.may_broadcast and value.ndim == 2 and len(value) == value.shape[1] and not options:
             warn_of_column_against_row(self.name, values, value)
 
-        # 3. Make its node, skipping the copy and the checks of `Tensor(...)`.
-        out = object.__new__(Tensor)
-        out._value, out._lent, out.precision, out.serial = value, None, precision, next(_serials)
-        out.requires_grad = tracked = tracked and recording.get()
-        if tracked:
-            out.op, out.inputs, out.values = self, inputs, tuple(values)
-            out.options, out.scope = options or _NO_OPTIONS, scope.get() or ()
-        return out
+        # 3. Make its node.
+        if not (tracked and recording.get()):
+            return blank(Tensor)._start(value, precision)
+        options = options or _NO_OPTIONS  # shared, to keep nodes small
+        return blank(Tensor)._start(value, precision, self, inputs, tuple(values), options)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
@@ -242,9 +264,11 @@ class Op:
 
 def _as_option(option: Any) -> Any:
     """A snapshot of an option, so that changing an index array later changes no gradient."""
-    if isinstance(option, int | slice | np.generic | type):
+    if type(option) is np.ndarray:
+        return option.copy()
+    if isinstance(option, (int, slice, np.generic, type)):
         return option
-    if isinstance(option, tuple | list | dict):
+    if isinstance(option, (tuple, list, dict)):
         return map_leaves(_as_option, option)
     if isinstance(option, DuckArray):
         return option.untracked_value() if isinstance(option, Tensor) else option

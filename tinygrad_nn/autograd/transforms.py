@@ -147,10 +147,9 @@ class RecordedCall:
         """The gradient of each argument, given the gradient `seed` of the output `y`."""
         as_graph = as_graph or self.returns_tensors
         rule = _rule_on_tensors if as_graph else rule_on_values
-        found = {x.serial: g for x, g in backpropagate(y, seed, rule, self.since)}
+        found = backpropagate(y, seed, rule, self.since)
         gradients = [
-            found[x.serial] if x.serial in found else np.zeros_like(x.value)
-            for x in leaves(self.arguments)
+            found[x] if x in found else np.zeros_like(x.value) for x in leaves(self.arguments)
         ]
         return [_as_tensor(g) if as_graph else _own_copy(g) for g in gradients]
 

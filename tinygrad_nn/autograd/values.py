@@ -10,7 +10,7 @@ from tinygrad_nn.dispatch import Array, DuckArray
 def as_numbers(data: Any) -> np.ndarray:
     """A private copy of `data`, as an array of booleans, integers or floats."""
     array = np.array(data)
-    if array.dtype == object:  # a data frame with mixed columns, for one
+    if array.dtype.kind == "O":  # a data frame with mixed columns, for one
         array = np.array(array.tolist())
     if array.dtype.kind not in "biuf":
         raise TypeError(f"Expected real numbers, but got {array.dtype} data: {data!r:.80}")

@@ -9,16 +9,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
+from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
+from tinygrad_nn.autograd import quick
 from tinygrad_nn.dispatch import Array, Shape
 
 if TYPE_CHECKING:
     from tinygrad_nn.autograd.tensor import Tensor
 
-Gradients = list[tuple["Tensor", Array]]
+Gradients = dict["Tensor", Array]
 ApplyRule = Callable[[Any, int, Array], Array]
 
 
@@ -50,10 +50,7 @@ def graph(root: Tensor, since: int = 0) -> list[Tensor]:
 
 def rule_on_values(node: Any, position: int, g: Array) -> Array:
     """The gradient that `node` sends to one of its inputs, given its own gradient `g`."""
-    arguments = (g, node._value) + node.values
-    if node.options:
-        return node.op.rules[position](*arguments, **node.options)
-    return node.op.rules[position](*arguments)
+    return node.op.rules[position](g, node._value, *node.values, **node.options)
 
 
 def walk(
@@ -63,21 +60,31 @@ def walk(
     since: int = 0,
     watch: Callable[[Edge], None] | None = None,
 ) -> Gradients:
-    """Each node behind `root` with its gradient, youngest first, given `seed` = d(loss)/d(root)."""
+    """The gradient of each node behind `root`, given `seed` = d(loss)/d(root)."""
     watch = watch or observer.get()
-    grads: dict[Tensor, Array] = dict.fromkeys(reversed(graph(root, since)))  # all None so far
-    grads[root] = seed
-    for node, g in grads.items():
-        for position, x in enumerate(node.inputs):
-            if getattr(x, "requires_grad", False) and x.serial >= since:
-                share = raw = apply_rule(node, position, g)
-                if raw.shape != x._value.shape or raw.dtype is not x.precision:
-                    share = unbroadcast(raw, node, position)
-                so_far = grads[x]
-                grads[x] = total = share if so_far is None else so_far + share  # paths add up
-                if watch:
-                    watch(Edge(node, position, g, raw, share, total))
-    return list(grads.items())
+    grads = {root: seed}
+    waiting = [(-root.serial, root)]  # a heap of the nodes reached so far, the youngest on top
+    while waiting:
+        _, node = heappop(waiting)
+        g, position = grads[node], -1
+        arguments = (g, node._value) + node.values
+        is_plain = apply_rule is rule_on_values and not node.options  # then save that call
+        for x in node.inputs:
+            position += 1
+            if not getattr(x, "requires_grad", False) or x.serial < since:
+                continue
+            raw = node.op.rules[position](*arguments) if is_plain else apply_rule(node, position, g)
+            fits = raw.shape == x._shape and raw.dtype is x.precision
+            share = raw if fits else unbroadcast(raw, node, position)
+            if x in grads:
+                grads[x] = grads[x] + share  # paths add up
+            else:
+                grads[x] = share
+                if x.op is not None:
+                    heappush(waiting, (-x.serial, x))
+            if watch:
+                watch(Edge(node, position, g, raw, share, grads[x]))
+    return grads
 
 
 def unbroadcast(grad: Array, node: Any, position: int) -> Array:
@@ -93,7 +100,7 @@ def unbroadcast(grad: Array, node: Any, position: int) -> Array:
                 f"Rule {position} of {node.op.name} returned shape {grad.shape} for an input of "
                 f"shape {value.shape}."
             )
-        grad = grad.sum(axis=axes, keepdims=grad.ndim == value.ndim)
+        grad = quick.sum(grad, axes, grad.ndim == value.ndim)
         grad = grad if grad.shape == value.shape else grad.reshape(value.shape)
     return grad if grad.dtype == value.dtype else grad.astype(value.dtype)
 
@@ -116,5 +123,4 @@ def unit_seed(root: Tensor) -> Array:
             f"A gradient needs a single number, but this has shape {root.shape}. Take its .sum() "
             "or .mean() first, or use tn.jacobian."
         )
-    value = root.value
-    return type(value)(1) if isinstance(value, np.generic) else np.ones_like(value)
+    return quick.ones_like(root.value)

@@ -15,6 +15,7 @@ from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.transforms import RecordedCall
 from tinygrad_nn.autograd.values import as_numbers
+from tinygrad_nn.autograd.walk import graph
 from tinygrad_nn.checking.stacked import Stacked
 from tinygrad_nn.support.nested import in_order_of, leaves, with_leaves
 
@@ -96,9 +97,9 @@ class EngineProblem(Problem):
 
     def claim(self, weights: np.ndarray) -> list[np.ndarray]:
         call = RecordedCall(lambda xs: self._run(self.filled(xs)), 0, (self.arrays,), {})
-        gradients = backpropagate(call.output, weights, since=call.since)[::-1]
-        self.nodes = [node for node, _ in gradients]
-        shifts = [np.nan_to_num(abs(g * node.value), posinf=0).sum() for node, g in gradients]
+        grads = backpropagate(call.output, weights, since=call.since)
+        self.nodes = graph(call.output, call.since)
+        shifts = [np.nan_to_num(abs(g * node.value), posinf=0).sum() for node, g in grads.items()]
         self.inner_size = float(max(shifts))
         used = {id(x) for node in self.nodes for x in node.inputs} | {id(call.output)}
         for place, stand_in in zip(self.places, call.arguments, strict=True):
@@ -107,8 +108,7 @@ class EngineProblem(Problem):
                     "f uses the Tensor that you passed, not its own argument, so nudging the "
                     "argument would check nothing. Compute from f's parameters."
                 )
-        found = {id(node): g for node, g in gradients}
-        return [found.get(id(x), np.zeros(x.shape)) for x in call.arguments]
+        return [grads.get(x, np.zeros(x.shape)) for x in call.arguments]
 
     def _run(self, args: tuple[Any, ...]) -> Any:
         result = self.call(self.f, args)

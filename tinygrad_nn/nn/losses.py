@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd import Op, Tensor
+from tinygrad_nn.autograd import Tensor, quick
 from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.autograd.protocols import is_tracked, value_of
 from tinygrad_nn.autograd.values import as_numbers
@@ -15,6 +15,7 @@ from tinygrad_nn.nn.activations import as_tensor
 from tinygrad_nn.nn.component import Component, by_name, choose, number, snake_case
 
 EPSILON = 1e-7  # plain probabilities are kept this far from 0 and 1, as in Keras
+WHOLE = np.dtype(np.int64)
 
 
 class Loss(Component):
@@ -43,6 +44,8 @@ class Loss(Component):
                 "with BinaryCrossentropy, or two units."
             )
         y_true = self.prepare(_as_array(y_true), y_pred.shape, y_pred.dtype)
+        if sample_weight is None and hasattr(self.call, "can_take_mean"):
+            return self.call(y_true, y_pred, mean=True)  # type: ignore[call-arg]
         losses = as_tensor(self.call(y_true, y_pred))
         return (losses if sample_weight is None else _weighted(losses, sample_weight)).mean()
 
@@ -52,7 +55,7 @@ class Loss(Component):
         if y.shape[:1] != outputs[:1] and y.ndim:
             raise ValueError(f"The targets have shape {y.shape}, but the outputs have {outputs}.")
         # Whole numbers can still index, but are widened: in uint8, 0 − 1 is 255.
-        return _cast(y, dtype if y.dtype.kind == "f" else np.dtype(np.int64))
+        return _cast(y, dtype if y.dtype.kind == "f" else WHOLE)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
         """The loss of each example, or of each output."""
@@ -238,22 +241,17 @@ class SparseCategoricalCrossentropy(Crossentropy):
             )
         y = targets.aligned(y, outputs[:-1], outputs, self.advice)
         targets.check_labels(y, outputs[-1])
-        return _cast(value_of(y), np.dtype(np.int64))
+        return _cast(value_of(y), WHOLE)
 
-    def call(self, y_true: Array, y_pred: Tensor) -> Array:
-        one_hot = y_true[..., None] == np.arange(y_pred.shape[-1])
+    def call(self, y_true: Array, y_pred: Tensor, mean: bool = False) -> Array:
+        one_hot = quick.one_hot(y_true, y_pred.shape[-1])
         if (z := self.logits(y_pred)) is not None:
-            return _label_cross_entropy(z, one_hot=one_hot)
-        return -np.where(one_hot, _log_probabilities(y_pred), 0).sum(axis=-1)
+            return neural.sparse_cross_entropy(z, one_hot, mean)
+        losses = -np.where(one_hot, _log_probabilities(y_pred), 0).sum(axis=-1)
+        return losses.mean() if mean else losses
 
-
-# The one-hot loss again, for exactly one 1 in each row, which spares each step four array passes.
-_label_cross_entropy = Op(
-    "sparse_cross_entropy",
-    lambda z, one_hot: -np.where(one_hot, neural.log_softmax(z), 0).sum(axis=-1),
-    lambda g, out, z, one_hot: g[..., None] * (neural.softmax(z) - one_hot),
-    pure=True,
-)
+    # That saves each step a node. A `call` that replaces this one lacks the mark.
+    call.can_take_mean = True  # type: ignore[attr-defined]
 
 
 def _weighted(losses: Tensor, sample_weight: Any) -> Tensor:

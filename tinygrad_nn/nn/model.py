@@ -191,7 +191,7 @@ class Model(Layer):
             if not isinstance(x, DuckArray) and np.ndim(x) == 1:  # one example, or one feature?
                 x = data.features(self, x, np.size(y) if np.size(y) == len(x) else None).arrays[0]
             y_pred = self(x, training=training)
-        if not isinstance(y, DuckArray | np.ndarray):
+        if not isinstance(y, (np.ndarray, DuckArray)):
             y = read(y, "y", y_pred.dtype, self.target_columns)
         return sum(self.losses, self.loss(y, y_pred, sample_weight))
 
@@ -247,11 +247,13 @@ class Model(Layer):
         return named[name]
 
     def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
-        if not isinstance(x, DuckArray) and (hasattr(x, "columns") or hasattr(x, "to_frame")):
+        if not isinstance(x, (np.ndarray, DuckArray)) and (
+            hasattr(x, "columns") or hasattr(x, "to_frame")
+        ):
             frame, x = x, data.features(self, x).arrays[0]
             if options.get("training"):
                 self._note_columns(frame)
-        return super().__call__(x, *args, **options)
+        return Layer.__call__(self, x, *args, **options)
 
     @property
     def metrics_names(self) -> list[str]:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd import Tensor, quick
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.values import as_floats
 from tinygrad_nn.dispatch import Array
 from tinygrad_nn.nn.component import Component, by_name, choose, number
-from tinygrad_nn.nn.unrolled import Memory, by_dtype, roll, unroll
+from tinygrad_nn.nn.unrolled import Memory, roll_into
 from tinygrad_nn.support.nested import leaves
 
 
@@ -85,11 +85,10 @@ class Optimizer(Component):
         """Update each of `params` that a backward pass has reached since it last changed."""
         if self.params is None:
             raise ValueError(f"step() needs the weights: {type(self).__name__}(params=...).")
-        # Reading `value` notices a write through `data`, which makes a gradient stale.
-        fresh = [p for p in self.params if p.value is not None and p.grad_is_fresh]
-        if not fresh:
+        grads = {p: g for p in self.params if (g := p.fresh_grad()) is not None}
+        if not grads:
             raise ValueError("There are no fresh gradients. Call backward() before each step().")
-        self.apply([p.grad for p in fresh], fresh)
+        self.apply(grads)
 
     def zero_grad(self) -> None:
         """Forget the gradients. This is optional: after a step they start from zero anyway."""
@@ -105,33 +104,34 @@ class Optimizer(Component):
                 f"compile(optimizer={type(self).__name__}(...))."
             )
 
-    def apply(self, grads: list[Array], params: list[Tensor]) -> None:
+    def apply(self, grads: dict[Tensor, Array]) -> None:
         """Take one step. The weights are unrolled into one vector, so the formula runs once."""
-        grad_of = dict(zip(params, self._clipped(grads), strict=True))
-        rate = self.learning_rate.value
+        grads, rate = self._clipped(grads), self.learning_rate.value
         self.iterations.value = self.iterations.value + 1
-        for group in by_dtype(params):
-            w, g = unroll([p.value for p in group]), unroll([grad_of[p] for p in group])
-            lr, memory = rate.astype(w.dtype), self.memory.of(group, len(self.remembers))
+        for group in self.memory.groups(tuple(grads)):
+            w = np.concatenate([p.value.ravel() for p in group])
+            g = np.concatenate([grads[p].ravel() for p in group])
+            lr, memory = quick.number(rate, w.dtype), self.memory.of(group, len(self.remembers))
             if self.weight_decay:
                 w = w - w * (lr * self.weight_decay)
             w, *remembered = self.update(w, g, lr, *[kept.value for kept in memory])
-            for tensor, value in zip((*group, *memory), roll(w, group) + remembered, strict=True):
-                tensor.value = value
+            roll_into(group, w)
+            for kept, value in zip(memory, remembered, strict=True):
+                kept.value = value
 
     def build(self, params: list[Tensor]) -> None:
         """Get the memory ready for steps that update these weights."""
-        for group in by_dtype(params):
+        for group in self.memory.groups(tuple(params)):
             self.memory.of(group, len(self.remembers))
 
-    def _clipped(self, grads: list[Array]) -> list[Array]:
+    def _clipped(self, grads: dict[Tensor, Array]) -> dict[Tensor, Array]:
         if limit := self.clipnorm:
-            grads = [g * (limit / np.maximum(_norm([g]), limit)) for g in grads]
+            grads = {p: g * (limit / np.maximum(_norm([g]), limit)) for p, g in grads.items()}
         if limit := self.global_clipnorm:
-            shrink = limit / np.maximum(_norm(grads), limit)
-            grads = [g * shrink.astype(g.dtype) for g in grads]
+            shrink = limit / np.maximum(_norm(grads.values()), limit)
+            grads = {p: g * shrink.astype(g.dtype) for p, g in grads.items()}
         if limit := self.clipvalue:
-            grads = [np.minimum(np.maximum(g, -limit), limit) for g in grads]
+            grads = {p: np.minimum(np.maximum(g, -limit), limit) for p, g in grads.items()}
         return grads
 
     def get_config(self) -> dict[str, Any]:
@@ -224,7 +224,7 @@ class Adam(Optimizer):
     def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
         (m, v), t = memory, self.iterations.value
         correction = np.sqrt(1 - self.beta_2**t) / (1 - self.beta_1**t)  # m and v started from 0
-        lr = lr * correction.astype(w.dtype)
+        lr = lr * quick.number(correction, w.dtype)
         m = m + (g - m) * (1 - self.beta_1)
         v = v + (np.square(g) - v) * (1 - self.beta_2)
         return w - lr * m / (np.sqrt(v) + self.epsilon), m, v
@@ -246,7 +246,7 @@ class AdamW(Adam):
         super().__init__(learning_rate, weight_decay=weight_decay, **options)
 
 
-def _norm(arrays: list[Array]) -> Array:
+def _norm(arrays: Iterable[Array]) -> Array:
     return np.sqrt(sum(np.square(x).sum() for x in arrays))
 
 

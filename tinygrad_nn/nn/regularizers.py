@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd import Tensor, quick
 from tinygrad_nn.nn.activations import as_tensor
 from tinygrad_nn.nn.component import Component, by_name, choose, number
 
@@ -23,7 +23,7 @@ class Regularizer(Component):
         self._strength = Tensor(number("A penalty's strength", strength), requires_grad=False)
 
     def _scaled(self, total: Any) -> Tensor:
-        return self._strength.astype(total.dtype) * total
+        return Tensor.holding(quick.number(self._strength.value, total.dtype)) * total
 
 
 class L1(Regularizer):

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.autograd import quick
 from tinygrad_nn.autograd.protocols import value_of
-from tinygrad_nn.dispatch import Array, Shape
+from tinygrad_nn.dispatch import Array, DuckArray, Shape
 
 
 def is_alignable(shape: Shape, wanted: Shape) -> bool:
     """(m,) and (m, 1) mean the same thing."""
-    return shape in (wanted, (*wanted, 1)) or (*shape, 1) == wanted
+    return shape == wanted or shape == (*wanted, 1) or (*shape, 1) == wanted
 
 
 def aligned(y: Array, wanted: Shape, outputs: Shape, advice: str = "") -> Array:
@@ -25,7 +26,7 @@ def aligned(y: Array, wanted: Shape, outputs: Shape, advice: str = "") -> Array:
 def numbers_in(y: Any) -> np.ndarray | None:
     """The values to check, or None while a step is being traced: `fit` has checked them by then."""
     y = value_of(y)
-    return np.atleast_1d(y) if isinstance(y, np.ndarray | np.generic) else None
+    return None if isinstance(y, DuckArray) else y if y.ndim else np.reshape(y, 1)
 
 
 def refuse(bad: np.ndarray, values: np.ndarray, name: str, rule: str) -> None:
@@ -37,7 +38,10 @@ def refuse(bad: np.ndarray, values: np.ndarray, name: str, rule: str) -> None:
 
 def check_probabilities(y: Any, name: str, advice: str) -> None:
     values = numbers_in(y)
-    if values is not None and (values.min() < 0 or values.max() > 1):
+    if values is None:
+        return
+    low, high = quick.extremes(values)
+    if low < 0 or high > 1:
         refuse((values < 0) | (values > 1), values, name, f"must be within [0, 1]. {advice}")
 
 
@@ -47,7 +51,7 @@ def check_labels(y: Any, classes: int) -> None:
         return
     if values.dtype.kind == "f":
         refuse(values != np.round(values), values, "y", "class labels must be whole numbers.")
-    low, high = values.min(), values.max()
+    low, high = quick.extremes(values)
     if low < 0 or high >= classes:
         if low >= 1 and high == classes:
             advice = "These look 1-based: pass y - 1."

@@ -1,37 +1,31 @@
 """Weights laid end to end in one vector, and what an optimiser remembers in the same layout."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.dispatch import Array
+from tinygrad_nn.support.rolling import roll
 
 Group = tuple[Tensor, ...]  # weights of one dtype that are updated together
 
 
-def by_dtype(weights: list[Tensor]) -> list[Group]:
-    groups: dict[np.dtype, list[Tensor]] = {}
-    for weight in weights:
-        groups.setdefault(weight.precision, []).append(weight)
-    return list(map(tuple, groups.values()))
-
-
-def unroll(arrays: Sequence[Array]) -> Array:
-    return np.concatenate(arrays, axis=None)
-
-
-def roll(vector: Array, weights: Group) -> list[Array]:
-    """`vector` cut into the shapes of `weights`."""
-    arrays, end = [], 0
+def roll_into(weights: Group, vector: Array) -> None:
+    """Give each weight its part of `vector` as its value."""
+    end = 0
     for weight in weights:
         start, end = end, end + weight.size
-        arrays.append(vector[start:end].reshape(weight.shape))
-    return arrays
+        weight.value = vector[start:end].reshape(weight.shape)
 
 
 class Memory(dict[Group, list[Tensor]]):
     """For each group of weights, one vector for each thing that is remembered about them."""
+
+    def groups(self, weights: tuple[Tensor, ...]) -> list[Group]:
+        """`weights` sorted by dtype. Usually they are just the group of the last step."""
+        if weights in self:
+            return [weights]
+        dtypes = dict.fromkeys(weight.precision for weight in weights)
+        return [tuple(w for w in weights if w.precision == dtype) for dtype in dtypes]
 
     def of(self, group: Group, kinds: int) -> list[Tensor]:
         """The vectors for `group`. They start from zeros, and survive freezing and thawing."""
@@ -46,11 +40,13 @@ class Memory(dict[Group, list[Tensor]]):
 
     def put(self, group: Group, arrays: list[list[Array]]) -> None:
         """Keep `arrays[i]`, one array of each kind, for the weight `group[i]`."""
-        self[group] = [Tensor.holding(unroll(kind)) for kind in zip(*arrays, strict=True)]
+        kinds = zip(*arrays, strict=True)
+        self[group] = [Tensor.holding(np.concatenate(kind, axis=None)) for kind in kinds]
 
     def by_weight(self) -> dict[Tensor, list[Array]]:
         found: dict[Tensor, list[Array]] = {}
         for group, vectors in self.items():
-            rolled = [roll(vector.value, group) for vector in vectors]
+            shapes = [weight.shape for weight in group]
+            rolled = [roll(vector.value, shapes, "C") for vector in vectors]
             found |= {weight: [kind[i] for kind in rolled] for i, weight in enumerate(group)}
         return found

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.autograd import quick
+from tinygrad_nn.autograd.ops import shortcuts
 from tinygrad_nn.autograd.ops.table import implements, primitive, refuse_out
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.dispatch import Array
@@ -26,8 +28,8 @@ QUICK: dict[np.ufunc, Callable[..., Any]] = {
 def ufunc(function: np.ufunc, *rules: Callable[..., Any]) -> None:
     """Make a NumPy function differentiable, as `np.exp(t)` and as `t.exp()`."""
     op = primitive(function.__name__, QUICK.get(function, function), *rules)
-    call = implements(function)(op.__call__)  # the method starts sooner than the object would
-    setattr(Tensor, op.name, lambda *inputs: call(*inputs))
+    call = shortcuts.unary(op) if function.nin == 1 else shortcuts.binary(op)
+    setattr(Tensor, op.name, implements(function)(call))
 
 
 def no_slope(g: Array, out: Array, *inputs: Array, **options: Any) -> Array:
@@ -116,7 +118,7 @@ select = primitive(
     "where",
     np.where,
     no_slope,
-    lambda g, out, condition, x, y: np.where(condition, g, 0),
+    lambda g, out, condition, x, y: quick.masked(condition, g),
     lambda g, out, condition, x, y: np.where(condition, 0, g),
 )
 cast = primitive("astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from tinygrad_nn.autograd import quick
 from tinygrad_nn.autograd.ops.table import implements, primitive
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.tensor import Op
@@ -18,17 +19,28 @@ def left_rule(g: Array, out: Array, x: Array, y: Array) -> Array:
     """g @ yᵀ, with a vector standing for a row (on the left) or a column (on the right)."""
     if y.ndim == 1:
         return g[..., None] * y[None] if x.ndim > 1 else g * y
-    return g @ y.mT if x.ndim > 1 or y.ndim == 2 else g[..., None, :] @ y.mT
+    return quick.matmul(g, y.mT) if x.ndim > 1 or y.ndim == 2 else g[..., None, :] @ y.mT
 
 
 def right_rule(g: Array, out: Array, x: Array, y: Array) -> Array:
     """xᵀ @ g, likewise."""
     if x.ndim == 1:
         return x[:, None] * g[..., None, :] if y.ndim > 1 else g * x
-    return x.mT @ g if y.ndim > 1 or x.ndim == 2 else g[..., None, :] @ x
+    return quick.matmul(x.mT, g) if y.ndim > 1 or x.ndim == 2 else g[..., None, :] @ x
 
 
-matmul = implements(np.matmul)(primitive("matmul", np.matmul, left_rule, right_rule))
+matmul = implements(np.matmul)(primitive("matmul", quick.matmul, left_rule, right_rule))
+
+# A layer's z = x @ W + b, for matrices x and W. As one node, it need not keep x @ W in memory.
+product_plus_bias = primitive(
+    "affine",
+    lambda x, W, b: quick.matmul(x, W) + b,
+    lambda g, out, x, W, b: quick.matmul(g, W.T),
+    lambda g, out, x, W, b: quick.matmul(x.T, g),
+    lambda g, out, x, W, b: quick.sum(g, axis=0),
+)
+matmul.may_broadcast = product_plus_bias.may_broadcast = False  # so a square result is no slip
+
 implements(np.outer)(lambda a, b: np.reshape(a, (np.size(a), 1)) * np.reshape(b, (1, np.size(b))))
 implements(np.vdot)(lambda a, b: np.ravel(a) @ np.ravel(b))
 implements(np.inner)(lambda a, b: np.tensordot(a, b, (-1, -1) if np.ndim(a) * np.ndim(b) else 0))

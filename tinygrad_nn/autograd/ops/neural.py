@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.autograd import quick
 from tinygrad_nn.autograd.ops.normal import normal_cdf
 from tinygrad_nn.autograd.ops.reductions import Axis, aligned, reduced_shape
 from tinygrad_nn.autograd.ops.table import primitive
-from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.tensor import Op, Tensor
 from tinygrad_nn.autograd.values import as_floats
 from tinygrad_nn.dispatch import Array
 
@@ -31,17 +32,17 @@ def _sigmoid_minus(z: Array, y: Array) -> Array:
 
 def _shifted(x: Array, axis: Axis) -> Array:
     """Softmax ignores a shift. With the largest entry at 0, no exponential overflows."""
-    return x - x.max(axis=axis, keepdims=True)
+    return x - quick.peak(x, axis)
 
 
 def _softmax(x: Array, axis: Axis) -> Array:
     e = np.exp(_shifted(x, axis))
-    return e / e.sum(axis=axis, keepdims=True)
+    return e / quick.sum(e, axis, keepdims=True)
 
 
 def _log_softmax(x: Array, axis: Axis) -> Array:
     shifted = _shifted(x, axis)
-    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+    return shifted - np.log(quick.sum(np.exp(shifted), axis, keepdims=True))
 
 
 def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -51,7 +52,11 @@ def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
     return result.reshape(reduced_shape(x, axis, keepdims))
 
 
-_relu_op = primitive("relu", lambda x: np.maximum(x, 0), lambda g, out, x: np.where(x > 0, g, 0))
+_relu_op = primitive(
+    "relu",
+    lambda x: np.maximum(x, quick.zero(x)),
+    lambda g, out, x: quick.masked(x > quick.zero(x), g),
+)
 _sigmoid_op = primitive("sigmoid", _sigmoid, lambda g, out, x: g * out * (1 - out))
 _softplus_op = primitive(
     "softplus",
@@ -61,12 +66,12 @@ _softplus_op = primitive(
 _softmax_op = primitive(
     "softmax",
     _softmax,
-    lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)),
+    lambda g, out, x, axis: out * (g - quick.sum(g * out, axis, keepdims=True)),
 )
 _log_softmax_op = primitive(
     "log_softmax",
     _log_softmax,
-    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis=axis, keepdims=True),
+    lambda g, out, x, axis: g - np.exp(out) * quick.sum(g, axis, keepdims=True),
 )
 _logsumexp_op = primitive(
     "logsumexp",
@@ -90,10 +95,31 @@ sigmoid_cross_entropy = primitive(
 )
 softmax_cross_entropy = primitive(
     "softmax_cross_entropy",
-    lambda z, y: -np.where(y == 0, 0, y * _log_softmax(z, -1)).sum(axis=-1),
-    lambda g, out, z, y: g[..., None] * (softmax(z) * y.sum(axis=-1, keepdims=True) - y),
+    lambda z, y: -quick.sum(np.where(y == 0, 0, y * _log_softmax(z, -1)), -1),
+    lambda g, out, z, y: g[..., None] * (softmax(z) * quick.sum(y, -1, keepdims=True) - y),
     lambda g, out, z, y: -g[..., None] * log_softmax(z),
 )
+
+
+def sparse_cross_entropy(logits: Tensor, one_hot: Array, mean: bool = False) -> Tensor:
+    """The same for one True in each row: log Σ exp(z) − z[label], or its mean over the rows."""
+    latest: list[Array] = []  # the forward pass does most of the work of the rule's softmax
+
+    def forward(z: Array, one_hot: Array) -> Array:
+        shifted = _shifted(z, -1)
+        e = np.exp(shifted)
+        total = quick.sum(e, axis=-1)
+        latest[:] = z, e, total
+        losses = np.log(total) - quick.picked(one_hot, shifted)
+        return losses.sum() / losses.size if mean else losses
+
+    def rule(g: Array, out: Array, z: Array, one_hot: Array) -> Array:
+        latest_z, e, total = latest
+        p = e / total[..., None] if z is latest_z else softmax(z)
+        return (g / total.size if mean else g[..., None]) * (p - one_hot)
+
+    name = "mean_sparse_cross_entropy" if mean else "sparse_cross_entropy"
+    return Op(name, forward, rule, pure=True)(logits, one_hot=one_hot)
 
 
 def _floats(x: Any) -> Array:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from tinygrad_nn.autograd import quick
 from tinygrad_nn.autograd.ops.table import implements, primitive, refuse_out
-from tinygrad_nn.autograd.tensor import Op
+from tinygrad_nn.autograd.tensor import Op, Tensor
 from tinygrad_nn.dispatch import Array, Shape
 
 Axis = int | tuple[int, ...] | None
@@ -33,12 +34,12 @@ def aligned(reduced: Array, x: Array, axis: Axis = None, keepdims: bool = False)
     return reduced.reshape(reduced_shape(x, axis, True))
 
 
-def sum_rule(g: Array, out: Array, x: Array, **along: Any) -> Array:
-    return np.broadcast_to(aligned(g, x, **along), x.shape)
+def sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    return quick.spread(aligned(g, x, axis, keepdims), x)
 
 
-def mean_rule(g: Array, out: Array, x: Array, **along: Any) -> Array:
-    return sum_rule(g / count(x, along.get("axis")), out, x, **along)
+def mean_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    return sum_rule(g / count(x, axis), out, x, axis, keepdims)
 
 
 def extreme_rule(g: Array, out: Array, x: Array, **along: Any) -> Array:
@@ -80,6 +81,9 @@ def mean(
     a: Array, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Array:
     return reduce(average, prepared(a, dtype, out), axis, keepdims)
+
+
+Tensor.sum, Tensor.mean = sum, mean  # as methods, they need not go by way of NumPy
 
 
 @implements(np.average)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.autograd.modes import scope, setting
+from tinygrad_nn.autograd.modes import scope
 from tinygrad_nn.nn import initializers, regularizers
 from tinygrad_nn.nn.component import snake_case, whole_number
 from tinygrad_nn.nn.layers.holder import Holder, Roles
@@ -86,22 +86,21 @@ class Layer(Holder):
         raise NotImplementedError(f"{type(self).__name__} needs a call(self, x) method.")
 
     def __call__(self, x: Any, *args: Any, training: bool | None = None, **options: Any) -> Any:
-        if training is not None and training != is_training.get():  # it reaches nested layers too
-            with setting(is_training, training):
-                return Layer.__call__(self, x, *args, **options)
         x = as_input(x, self.dtype, self.takes_integers)
         if self.built_with is None:
             self.build(self._shape_to_build_for(x))
         if self._is_told_the_mode:
-            options["training"] = is_training.get()
+            options["training"] = is_training.get() if training is None else training
         outer = scope.get()  # None outside any layer
-        token = scope.set(
-            (*(outer or ()), self.name) if outer is not None or self._is_boxed else ()
-        )
+        is_boxed = outer is not None or self._is_boxed
+        place = scope.set((outer or ()) + (self.name,) if is_boxed else ())
+        mode = None if training is None else is_training.set(training)  # for nested layers too
         try:
-            out = self.call(x, *args, **options)
+            out = self.call(x, *args, **options) if args or options else self.call(x)
         finally:
-            scope.reset(token)
+            scope.reset(place)
+            if mode:
+                is_training.reset(mode)
         if self.output_shape is None:
             self.output_shape = shape_of(out)
         return out
@@ -187,7 +186,7 @@ class Layer(Holder):
     def check_input(self, x: Tensor, ndim: int | None = None) -> None:
         """For `call`: the number of axes, and the last one's length, must be as expected."""
         shape, last = x.shape, self.built_with and self.built_with[0][-1]
-        if shape[-1:] != (last,) or len(shape) != (ndim or len(shape)):
+        if not shape or shape[-1] != last or (ndim and len(shape) != ndim):
             expected = f"{ndim} axes with {last} features" if ndim else f"{last} features"
             raise ValueError(f"{self.name} expects {expected} in the last axis, but got {shape}.")
 

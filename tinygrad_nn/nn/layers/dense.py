@@ -3,6 +3,7 @@
 from typing import Any
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.ops.linalg import product_plus_bias
 from tinygrad_nn.nn import activations, initializers, regularizers
 from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.nn.layers.activation import activate
@@ -65,6 +66,8 @@ class Dense(Affine):
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
     """x @ kernel + bias along the last axis of x, as a single matrix product."""
+    if x.ndim == 2 and bias is not None and bias.ndim == 1:
+        return product_plus_bias(x, kernel, bias)
     if x.ndim > 2:
         return affine(x.reshape(-1, x.shape[-1]), kernel, bias).reshape(*x.shape[:-1], -1)
     return x @ kernel if bias is None else x @ kernel + bias

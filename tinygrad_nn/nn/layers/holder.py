@@ -21,7 +21,8 @@ class Roles:
         self.can_learn: dict[Tensor, bool] = {}  # true even while frozen; false for a running mean
         self.regularizers: dict[Tensor, Any] = {}
         # These spare each training step a search through layers that hold nothing of the kind.
-        self.nests = self.may_be_penalised = False
+        self.nests: list[str] = []  # the attributes that may hold layers, in their order
+        self.may_be_penalised = False
 
     def note(self, weight: Tensor) -> None:
         self.can_learn.setdefault(weight, weight.requires_grad)
@@ -35,7 +36,8 @@ class Holder(Component):
     def __setattr__(self, attribute: str, value: Any) -> None:
         super().__setattr__(attribute, value)
         if isinstance(value, (Holder, *CONTAINERS)) and attribute not in NOTES:
-            self._roles.nests = True
+            nests = {*self._roles.nests, attribute}
+            self._roles.nests = [name for name in vars(self) if name in nests]
         if value is not None and attribute.endswith("_regularizer"):
             self._roles.may_be_penalised = True
 
@@ -49,15 +51,9 @@ class Holder(Component):
                 found += _nested_members(attribute, value, kind)
         return found
 
-    def walk(self) -> Iterator[Any]:
+    def walk(self) -> list[Any]:
         """This layer, then every layer inside it, each once."""
-        seen, unvisited = set(), [self]
-        while unvisited:
-            if (layer := unvisited.pop()) not in seen:
-                seen.add(layer)
-                yield layer
-                if layer._roles.nests:
-                    unvisited += reversed([inner for _, inner in layer._members(Holder)])
+        return list(_find_layers(self, {}))
 
     @property
     def layers(self) -> list[Any]:
@@ -93,8 +89,8 @@ class Holder(Component):
     def losses(self) -> list[Tensor]:
         """The penalties. A weight called `kernel` is penalised by `kernel_regularizer`."""
         penalties = []
-        for layer in (layer for layer in self.walk() if layer._roles.may_be_penalised):
-            for attribute, weight in layer._own_weights():
+        for layer in self.walk():
+            for attribute, weight in layer._own_weights() if layer._roles.may_be_penalised else ():
                 given = layer._roles.regularizers.get(weight)
                 regularizer = vars(layer).get(f"{attribute}_regularizer", given)
                 if regularizer is not None and weight.requires_grad:
@@ -123,6 +119,18 @@ class Holder(Component):
     def get_weights(self) -> list[np.ndarray]:
         """Copies of the weights: for Dense, the kernel (inputs, units) and the bias (units,)."""
         return [weight.to_numpy() for weight in self.weights]
+
+
+def _find_layers(x: Any, found: dict[Holder, None]) -> dict[Holder, None]:
+    if isinstance(x, Holder):
+        if x not in found:
+            found[x] = None
+            for attribute in x._roles.nests:
+                _find_layers(vars(x).get(attribute), found)
+    elif isinstance(x, CONTAINERS):
+        for item in x.values() if isinstance(x, dict) else x:
+            _find_layers(item, found)
+    return found
 
 
 def _nested_members(path: str, nest: Any, kind: type) -> Iterator[tuple[str, Any]]:

@@ -63,7 +63,7 @@ def as_input(x: Any, dtype: str, keep_integers: bool) -> Any:
                 "Layers are not called on an Input here. List them, as in Sequential([Input(...), "
                 "Dense(...)]), or subclass nn.Model."
             )
-        if isinstance(x, list | tuple | dict) and any(isinstance(t, Tensor) for t in leaves(x)):
+        if isinstance(x, (list, tuple, dict)) and any(isinstance(t, Tensor) for t in leaves(x)):
             return x if keep_integers else as_input(np.stack(leaves(x)), dtype, keep_integers)
         value = x if isinstance(x, DuckArray) else as_numbers(x)
         x = Tensor.holding(value, value.dtype if value.dtype.kind == "f" else np.dtype(dtype))

@@ -32,6 +32,7 @@ READS = {
 
 # One call replays at most this much, so that Ctrl-C answers at once and batches stay in the cache.
 SECONDS_AT_ONCE, BYTES_AT_ONCE = 0.05, 2**19
+EAGER_STEPS_AT_ONCE, EAGER_ROWS_AT_ONCE = 8, 512
 
 _plans: dict[Any, Plan] = {}  # the latest recordings, shared by models with the same fingerprint
 PLANS_KEPT = 32
@@ -101,9 +102,13 @@ class EagerRunner(Runner):
         self.model = model
 
     def run(self, job: Job, rows: Rows, size: int) -> np.ndarray:
-        x, *rest = job.data.batch(rows[:size])
+        count = min(len(rows) // size, EAGER_STEPS_AT_ONCE, math.ceil(EAGER_ROWS_AT_ONCE / size))
+        arrays, results = job.data.batch(rows[: count * size]), []
         with np.errstate(all="ignore"):  # the loop looks at the result
-            return job.step(self.model, _as_tensor(x, self.model), *rest)[None]
+            for start in range(0, count * size, size):
+                x, *rest = [array[start : start + size] for array in arrays]
+                results.append(job.step(self.model, _as_tensor(x, self.model), *rest))
+        return np.stack(results)
 
     def _tensors(self) -> list[Tensor]:
         optimizer = self.model.optimizer

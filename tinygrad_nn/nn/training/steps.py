@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor, no_grad
+from tinygrad_nn.autograd import Tensor, no_grad, quick
 from tinygrad_nn.autograd.infinities import backpropagate
 from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.autograd.walk import unit_seed
@@ -22,11 +22,11 @@ def train(model: Model, x: Array, y: Array, weights: Array = None) -> Array:
     with setting(recording, True):
         y_pred = model(x, training=True)
         loss = model.compute_loss(x, y, y_pred, weights)
-    grads = dict(backpropagate(loss, unit_seed(loss)))
-    params = [weight for weight in model.trainable_weights if weight in grads]
-    if not params:
+    grads = backpropagate(loss, unit_seed(loss))
+    reached = {weight: grads[weight] for weight in model.trainable_weights if weight in grads}
+    if not reached:
         raise ValueError("The loss depends on no trainable weight. Are all the layers frozen?")
-    model.optimizer.apply([grads[weight] for weight in params], params)
+    model.optimizer.apply(reached)
     return _scores(model, loss, y, y_pred)
 
 
@@ -44,10 +44,10 @@ def predict(model: Model, x: Array) -> Array:
 def _scores(model: Model, loss: Tensor, y: Array, y_pred: Tensor) -> Array:
     """A numerator and a denominator for the loss and for each metric, to add up over batches."""
     parts = [loss.value * len(y), len(y)]
-    with no_grad():
-        for metric in model.metrics:
+    for metric in model.metrics:
+        with no_grad():
             parts += metric.fraction(y, y_pred, model.loss)
-    return np.concatenate([np.reshape(part, 1).astype(loss.dtype) for part in parts])
+    return quick.vector(parts, loss.dtype)
 
 
 def total(batches: Iterable[np.ndarray]) -> Array:
