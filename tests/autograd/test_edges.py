@@ -248,6 +248,10 @@ def test_an_infinite_gradient_names_its_source():
 def test_a_column_against_a_row_warns():
     with pytest.warns(UserWarning, match=r"ravel\(\).*reshape\(-1, 1\)"):
         assert (Tensor(X[:, None]) - X).shape == (2, 2)
+    column, row = Tensor(X[:, None]), Tensor(X)
+    with pytest.warns(UserWarning) as caught:
+        column - row, np.subtract(column, row), X * column, column.maximum(row), column > row
+    assert [warning.filename for warning in caught] == [__file__] * 5
     tn.jvp(lambda a: a @ X, (np.eye(2),), (np.eye(2),))  # but never from inside a rule
 
 

@@ -104,18 +104,28 @@ def test_a_shortcut_sees_writes_and_no_grad():
     assert (-x).tolist() == [-7, -2]
 
 
-@pytest.mark.parametrize("mean", [False, True])
-def test_the_loss_for_labels_reuses_only_its_own_softmax(mean):
-    z, one_hot = np.log([[1.0, 3.0], [1.0, 1.0]]), np.eye(2, dtype=bool)
-    slopes = np.array([[-0.75, 0.75], [0.5, -0.5]]) / (2 if mean else 1)  # p − y
+def test_the_loss_for_labels_reuses_only_its_own_softmax():
+    z, labels = np.log([[1.0, 3.0], [1.0, 1.0]]), np.array([0, 1])
+    slopes = np.array([[-0.75, 0.75], [0.5, -0.5]]) / 2  # (p − y) / m
     logits = Tensor(z)
-    loss = neural.sparse_cross_entropy(logits, one_hot, mean)
-    loss.op.forward(z + [9, 0], one_hot=one_hot)  # as the gradient checker does
-    loss.sum().backward()
+    loss = neural.mean_cross_entropy(logits, labels)
+    loss.op.forward(z + [9, 0], loss.values[1])  # as the gradient checker does
+    loss.backward()
     assert_allclose(logits.grad, slopes)
 
-    def f(z):
-        return neural.sparse_cross_entropy(z, one_hot, mean).sum()
+    gradient = tn.grad(lambda z: neural.mean_cross_entropy(z, labels))
+    assert_allclose(gradient(z), slopes)
+    assert tn.gradcheck(gradient, z).ok
 
-    assert_allclose(tn.grad(f)(z), slopes)
-    assert tn.gradcheck(tn.grad(f), z).ok
+
+def test_a_lone_zero_hides_no_nan():
+    column, zero = np.array([[np.nan], [np.inf], [1.0]]), np.zeros((1, 1))
+    same(quick.matmul(column, zero), column @ zero)
+    same(quick.matmul(zero, column.T), zero @ column.T)
+
+
+def test_a_long_float32_sum_keeps_its_digits():
+    bias = Tensor(np.zeros(1, np.float32))
+    (np.zeros((3_000_000, 1), np.float32) + bias).mean().backward()
+    assert_allclose(bias.grad, 1, rtol=1e-6)
+    assert_allclose(tn.softmax(np.full((1, 3_000_000), 0.1, np.float32)).sum(), 1, rtol=1e-6)

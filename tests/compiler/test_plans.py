@@ -104,6 +104,7 @@ def test_a_nan_is_never_dropped(engine):
     def step(state, batch):
         (x,) = batch
         parts = [np.maximum(x, 0)[:, 1], np.minimum(0, x)[:, 1], x.max(axis=1), (x * 0).sum(axis=1)]
+        parts.append(((x[:, :1] * 0) @ x)[:, 1])
         return [], np.concatenate(parts)
 
     (got,), _ = replayed(step, [], [np.array([[1, np.nan, 2]])], engine)

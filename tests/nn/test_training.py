@@ -241,3 +241,23 @@ def test_a_run_that_stops_early_says_where(monkeypatch, rows):
     stop = nn.EarlyStopping("loss", min_delta=100, patience=6)
     text = printed(io.StringIO(), monkeypatch, rows, epochs=1000, callbacks=stop)
     assert text.splitlines()[-1].startswith("Stopped after epoch 7  loss: ")
+
+
+def test_no_step_follows_one_whose_loss_is_not_finite():
+    seen = []
+
+    def loss(y_true, y_pred):
+        seen.append(np.isfinite(y_pred.numpy()).all() and abs(y_pred.numpy()).max() < 1e19)
+        return np.square(y_pred - y_true)
+
+    model = nn.MLP([1, 1], kernel_initializer="ones")
+    model.compile(nn.SGD(1e6), loss)
+    with pytest.warns(RuntimeWarning, match="Training stopped"):
+        model.fit(np.ones(64), np.zeros(64), batch_size=1, verbose=0)
+    assert all(seen[:-1]) and not seen[-1]  # the square of 1e19 and more overflows float32
+
+
+def test_a_penalty_may_keep_its_axes():
+    model = nn.MLP([1, 1], kernel_initializer="ones", kernel_regularizer=lambda w: w.T @ w)
+    model.compile("sgd", "mse")
+    assert model.fit([1], [3], verbose=0).history["loss"] == [(1 - 3) ** 2 + 1]

@@ -8,7 +8,6 @@ each product would be slow, so we walk plainly, and walk again with care only if
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ import numpy as np
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.walk import ApplyRule, Edge, Gradients, rule_on_values, walk
 from tinygrad_nn.dispatch import Array, DuckArray
+from tinygrad_nn.support.warning import warn
 
 if TYPE_CHECKING:
     from tinygrad_nn.autograd.tensor import Tensor
@@ -90,13 +90,13 @@ def _spoiled(gradients: Gradients) -> list[Tensor]:
 
 
 def _is_finite(x: Array) -> bool:
-    if isinstance(x, DuckArray) and isinstance(x := value_of(x), DuckArray):
-        return True  # a tracer has no numbers yet
-    x = x.ravel("K")
+    if isinstance(x, DuckArray):  # a Tensor; or a tracer, which has no numbers yet
+        return value_of(x) is x or _is_finite(value_of(x))
+    x = x.ravel()
     return math.isfinite(x.dot(x)) or bool(np.isfinite(x).all())  # the first is quicker
 
 
 def _warn(node: Tensor) -> None:
     shown = [np.array2string(np.asarray(value), threshold=8) for value in node.values]
     source = f"{node.op.name}({', '.join(shown)})" if node.op else "the gradient passed in"
-    warnings.warn(f"A gradient is not finite. It starts at {source}.", RuntimeWarning, stacklevel=5)
+    warn(f"A gradient is not finite. It starts at {source}.", RuntimeWarning)

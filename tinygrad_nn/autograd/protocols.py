@@ -4,7 +4,6 @@ Anything that would cut the graph without a word is refused here.
 """
 
 import operator
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ from tinygrad_nn.autograd.modes import recording
 from tinygrad_nn.autograd.values import as_constant
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.support.nested import leaves, map_leaves
+from tinygrad_nn.support.warning import warn
 
 # A NumPy function and its differentiable version. The `ops` folder fills this in.
 NUMPY: dict[Any, Callable[..., Any]] = {}
@@ -211,8 +211,7 @@ def warn_of_column_against_row(name: str, inputs: Any, result: Array) -> None:
     if m == n > 1:
         shapes = [getattr(x, "shape", ()) for x in inputs]
         if (m, 1) in shapes and (m,) in shapes and (m, m) not in shapes:
-            warnings.warn(
+            warn(
                 f"{name} of shapes ({m}, 1) and ({m},) gives ({m}, {m}). To pair them entry by "
-                "entry, use column.ravel() or row.reshape(-1, 1).",
-                stacklevel=4,
+                "entry, use column.ravel() or row.reshape(-1, 1)."
             )

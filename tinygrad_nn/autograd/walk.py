@@ -66,7 +66,7 @@ def walk(
     waiting = [(-root.serial, root)]  # a heap of the nodes reached so far, the youngest on top
     while waiting:
         _, node = heappop(waiting)
-        g, position = grads[node], -1
+        g, position = grads[node], -1  # counting by hand is quicker than `enumerate`
         arguments = (g, node._value) + node.values
         is_plain = apply_rule is rule_on_values and not node.options  # then save that call
         for x in node.inputs:

@@ -1,20 +1,15 @@
 """Find the names that the user gave to a program's values, so that the printout can use them."""
 
 import inspect
-import os
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import FrameType
 from typing import Any
-
-import numpy as np
 
 from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.walk import Edge
 from tinygrad_nn.compiler.program import Node
 from tinygrad_nn.compiler.tracer import Tracer
-
-LIBRARIES = (f"{Path(__file__).parents[1]}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
+from tinygrad_nn.support.warning import LIBRARIES
 
 
 def parameter_names(f: Callable[..., Any], count: int) -> list[str]:

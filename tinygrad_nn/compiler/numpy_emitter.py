@@ -131,7 +131,8 @@ def _reduction(step: Instruction, memory: Memory) -> list[Call]:
 
 
 def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
-    is_small = out.ndim == 2 and out.size < 2**15  # dot starts sooner, but clears `out` first
+    # dot starts sooner. But it clears `out` first, and a 1 × 1 zero would hide a NaN in the other.
+    is_small = out.ndim == 2 and out.size < 2**15 and min(a.size, b.size) > 1
     return partial(a.dot, b, out) if is_small else partial(np.matmul, a, b, out)
 
 

@@ -41,6 +41,11 @@ class Component:
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return dict(zip(names, self._made_by.args, strict=False)) | self._made_by.keywords
 
+    def has_built_in(self, method: str) -> bool:
+        """Whether this is exactly one of our classes, with `method` as that class defined it."""
+        defined = _AS_DEFINED.get(type(self), {}).get(method)
+        return defined is not None and getattr(getattr(self, method), "__func__", None) is defined
+
     def check_settings_match(self, rebuilt: Self) -> None:
         """A number or text that was changed after `__init__` must not be lost in a rebuild."""
         for key in _settings(type(self)):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor, quick
+from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.autograd.protocols import is_tracked, value_of
 from tinygrad_nn.autograd.values import as_numbers
@@ -44,10 +44,12 @@ class Loss(Component):
                 "with BinaryCrossentropy, or two units."
             )
         y_true = self.prepare(_as_array(y_true), y_pred.shape, y_pred.dtype)
-        if sample_weight is None and hasattr(self.call, "can_take_mean"):
-            return self.call(y_true, y_pred, mean=True)  # type: ignore[call-arg]
-        losses = as_tensor(self.call(y_true, y_pred))
-        return (losses if sample_weight is None else _weighted(losses, sample_weight)).mean()
+        if sample_weight is None:
+            return self._mean(y_true, y_pred)
+        return _weighted(as_tensor(self.call(y_true, y_pred)), sample_weight).mean()
+
+    def _mean(self, y_true: Array, y_pred: Tensor) -> Tensor:
+        return as_tensor(self.call(y_true, y_pred)).mean()
 
     def prepare(self, y: Array, outputs: Shape, dtype: np.dtype) -> Array:
         """The targets in the form that `call` takes, for outputs of this shape and dtype."""
@@ -243,15 +245,16 @@ class SparseCategoricalCrossentropy(Crossentropy):
         targets.check_labels(y, outputs[-1])
         return _cast(value_of(y), WHOLE)
 
-    def call(self, y_true: Array, y_pred: Tensor, mean: bool = False) -> Array:
-        one_hot = quick.one_hot(y_true, y_pred.shape[-1])
+    def call(self, y_true: Array, y_pred: Tensor) -> Array:
+        one_hot = y_true[..., None] == np.arange(y_pred.shape[-1])
         if (z := self.logits(y_pred)) is not None:
-            return neural.sparse_cross_entropy(z, one_hot, mean)
-        losses = -np.where(one_hot, _log_probabilities(y_pred), 0).sum(axis=-1)
-        return losses.mean() if mean else losses
+            return neural.softmax_cross_entropy(z, one_hot.astype(z.dtype))
+        return -np.where(one_hot, _log_probabilities(y_pred), 0).sum(axis=-1)
 
-    # That saves each step a node. A `call` that replaces this one lacks the mark.
-    call.can_take_mean = True  # type: ignore[attr-defined]
+    def _mean(self, y_true: Array, y_pred: Tensor) -> Tensor:
+        if self.has_built_in("call") and (z := self.logits(y_pred)) is not None:
+            return neural.mean_cross_entropy(z, y_true)
+        return super()._mean(y_true, y_pred)
 
 
 def _weighted(losses: Tensor, sample_weight: Any) -> Tensor:

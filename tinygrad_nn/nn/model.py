@@ -253,7 +253,7 @@ class Model(Layer):
             frame, x = x, data.features(self, x).arrays[0]
             if options.get("training"):
                 self._note_columns(frame)
-        return Layer.__call__(self, x, *args, **options)
+        return super().__call__(x, *args, **options)
 
     @property
     def metrics_names(self) -> list[str]:

@@ -192,7 +192,7 @@ class RMSprop(Optimizer):
     def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
         (v,) = memory
         v = self.rho * v + (1 - self.rho) * np.square(g)
-        return w - lr * g / np.sqrt(v + self.epsilon), v
+        return w - g * lr / np.sqrt(v + self.epsilon), v
 
 
 class Adam(Optimizer):
@@ -227,7 +227,7 @@ class Adam(Optimizer):
         lr = lr * quick.number(correction, w.dtype)
         m = m + (g - m) * (1 - self.beta_1)
         v = v + (np.square(g) - v) * (1 - self.beta_2)
-        return w - lr * m / (np.sqrt(v) + self.epsilon), m, v
+        return w - m * lr / (np.sqrt(v) + self.epsilon), m, v
 
 
 class AdamW(Adam):

@@ -26,7 +26,9 @@ def aligned(y: Array, wanted: Shape, outputs: Shape, advice: str = "") -> Array:
 def numbers_in(y: Any) -> np.ndarray | None:
     """The values to check, or None while a step is being traced: `fit` has checked them by then."""
     y = value_of(y)
-    return None if isinstance(y, DuckArray) else y if y.ndim else np.reshape(y, 1)
+    if isinstance(y, DuckArray):
+        return None
+    return y if y.ndim else y.reshape(1)
 
 
 def refuse(bad: np.ndarray, values: np.ndarray, name: str, rule: str) -> None:
@@ -65,9 +67,11 @@ def check_distributions(y: Any) -> None:
     check_probabilities(y, "y", "For class labels, use SparseCategoricalCrossentropy.")
     values = numbers_in(y)
     if values is not None:
-        sums = np.atleast_1d(values.sum(axis=-1))
-        rule = "each row must add up to 1. For several labels per row, use BinaryCrossentropy."
-        refuse(abs(sums - 1) > 0.02, sums, "The sum of y", rule)
+        sums = np.atleast_1d(quick.sum(values, axis=-1))
+        low, high = quick.extremes(sums)
+        if not 0.98 <= low <= high <= 1.02:
+            rule = "each row must add up to 1. For several labels per row, use BinaryCrossentropy."
+            refuse(abs(sums - 1) > 0.02, sums, "The sum of y", rule)
 
 
 def check_among(y: Any, allowed: tuple[int, ...], rule: str) -> None:

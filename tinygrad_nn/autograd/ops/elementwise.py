@@ -29,6 +29,7 @@ def ufunc(function: np.ufunc, *rules: Callable[..., Any]) -> None:
     """Make a NumPy function differentiable, as `np.exp(t)` and as `t.exp()`."""
     op = primitive(function.__name__, QUICK.get(function, function), *rules)
     call = shortcuts.unary(op) if function.nin == 1 else shortcuts.binary(op)
+    call.__name__ = call.__qualname__ = op.name
     setattr(Tensor, op.name, implements(function)(call))
 
 

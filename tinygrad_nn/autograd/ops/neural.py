@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import quick
+from tinygrad_nn.autograd.ops.elementwise import no_slope
 from tinygrad_nn.autograd.ops.normal import normal_cdf
 from tinygrad_nn.autograd.ops.reductions import Axis, aligned, reduced_shape
 from tinygrad_nn.autograd.ops.table import primitive
@@ -101,8 +102,8 @@ softmax_cross_entropy = primitive(
 )
 
 
-def sparse_cross_entropy(logits: Tensor, one_hot: Array, mean: bool = False) -> Tensor:
-    """The same for one True in each row: log Σ exp(z) − z[label], or its mean over the rows."""
+def mean_cross_entropy(logits: Tensor, labels: Array) -> Tensor:
+    """The mean of log Σ exp(z) − z[label], as one node: most training steps end in this."""
     latest: list[Array] = []  # the forward pass does most of the work of the rule's softmax
 
     def forward(z: Array, one_hot: Array) -> Array:
@@ -111,15 +112,16 @@ def sparse_cross_entropy(logits: Tensor, one_hot: Array, mean: bool = False) -> 
         total = quick.sum(e, axis=-1)
         latest[:] = z, e, total
         losses = np.log(total) - quick.picked(one_hot, shifted)
-        return losses.sum() / losses.size if mean else losses
+        return quick.sum(losses.ravel(), axis=0) / losses.size
 
     def rule(g: Array, out: Array, z: Array, one_hot: Array) -> Array:
         latest_z, e, total = latest
         p = e / total[..., None] if z is latest_z else softmax(z)
-        return (g / total.size if mean else g[..., None]) * (p - one_hot)
+        return (p - one_hot) * (g / total.size)
 
-    name = "mean_sparse_cross_entropy" if mean else "sparse_cross_entropy"
-    return Op(name, forward, rule, pure=True)(logits, one_hot=one_hot)
+    one_hot = Tensor.holding(quick.one_hot(labels, logits.shape[-1]))
+    one_hot.name = "one_hot"
+    return Op("mean_cross_entropy", forward, rule, no_slope, pure=True)(logits, one_hot)
 
 
 def _floats(x: Any) -> Array:

@@ -21,8 +21,7 @@ class Roles:
         self.can_learn: dict[Tensor, bool] = {}  # true even while frozen; false for a running mean
         self.regularizers: dict[Tensor, Any] = {}
         # These spare each training step a search through layers that hold nothing of the kind.
-        self.nests: list[str] = []  # the attributes that may hold layers, in their order
-        self.may_be_penalised = False
+        self.nests = self.may_be_penalised = False
 
     def note(self, weight: Tensor) -> None:
         self.can_learn.setdefault(weight, weight.requires_grad)
@@ -35,9 +34,8 @@ class Holder(Component):
 
     def __setattr__(self, attribute: str, value: Any) -> None:
         super().__setattr__(attribute, value)
-        if isinstance(value, (Holder, *CONTAINERS)) and attribute not in NOTES:
-            nests = {*self._roles.nests, attribute}
-            self._roles.nests = [name for name in vars(self) if name in nests]
+        if isinstance(value, NESTS) and attribute not in NOTES:
+            self._roles.nests = True
         if value is not None and attribute.endswith("_regularizer"):
             self._roles.may_be_penalised = True
 
@@ -90,7 +88,9 @@ class Holder(Component):
         """The penalties. A weight called `kernel` is penalised by `kernel_regularizer`."""
         penalties = []
         for layer in self.walk():
-            for attribute, weight in layer._own_weights() if layer._roles.may_be_penalised else ():
+            if not layer._roles.may_be_penalised:
+                continue
+            for attribute, weight in layer._own_weights():
                 given = layer._roles.regularizers.get(weight)
                 regularizer = vars(layer).get(f"{attribute}_regularizer", given)
                 if regularizer is not None and weight.requires_grad:
@@ -121,12 +121,17 @@ class Holder(Component):
         return [weight.to_numpy() for weight in self.weights]
 
 
+NESTS = (Holder, *CONTAINERS)
+
+
 def _find_layers(x: Any, found: dict[Holder, None]) -> dict[Holder, None]:
     if isinstance(x, Holder):
         if x not in found:
             found[x] = None
-            for attribute in x._roles.nests:
-                _find_layers(vars(x).get(attribute), found)
+            if x._roles.nests:
+                for attribute, value in vars(x).items():
+                    if issubclass(type(value), NESTS) and attribute not in NOTES:
+                        _find_layers(value, found)
     elif isinstance(x, CONTAINERS):
         for item in x.values() if isinstance(x, dict) else x:
             _find_layers(item, found)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from tinygrad_nn.nn.callbacks import Callback, History, listeners
 from tinygrad_nn.nn.training import steps
 from tinygrad_nn.nn.training.runners import Job, runner_for
 from tinygrad_nn.support.progress import Report, progress
+from tinygrad_nn.support.warning import warn
 
 if TYPE_CHECKING:
     from tinygrad_nn.nn.model import Model
@@ -114,12 +114,11 @@ class Training:
         self.runner.go_back()
         self.history.diverged = True
         rate = self.model.optimizer.learning_rate.item()
-        warnings.warn(
+        warn(
             f"Training stopped: the loss became NaN or inf in epoch {epoch + 1}. The weights are "
             f"back to those from before it. Most likely the learning rate ({rate:g}) is too high, "
             "or the data needs scaling (see nn.Normalization).",
             RuntimeWarning,
-            stacklevel=5,
         )
 
 

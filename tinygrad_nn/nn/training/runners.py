@@ -108,6 +108,8 @@ class EagerRunner(Runner):
             for start in range(0, count * size, size):
                 x, *rest = [array[start : start + size] for array in arrays]
                 results.append(job.step(self.model, _as_tensor(x, self.model), *rest))
+                if job.step is steps.train and not math.isfinite(results[-1][0]):
+                    break  # the loop takes it from here
         return np.stack(results)
 
     def _tensors(self) -> list[Tensor]:
