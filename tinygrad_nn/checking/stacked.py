@@ -33,6 +33,8 @@ class Stacked(DuckArray):
             axis = range(self.ndim) if options.get("axis") is None else options["axis"]
             axes = tuple(1 + a for a in normalize_axis_tuple(axis, self.ndim))
             return Stacked(function(self.copies, **options | {"axis": axes}))
+        if function is np.ravel and len(args) == 1 and not options:
+            return Stacked(self.copies.reshape(len(self.copies), self.size))
         is_plain_ufunc = isinstance(function, np.ufunc) and function.signature is None
         is_entrywise = is_plain_ufunc or function is np.where
         if is_entrywise or (function is np.matmul and min(map(np.ndim, args)) > 1):
