@@ -76,7 +76,8 @@ def _chain(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]])
         for step in kernel.instructions:
             inputs = [arrays[x] if isinstance(x, View) else np.array(x) for x in step.inputs]
             for view in set(step.reads()):
-                if view.buffer in kernel.private and last_read[view] is step:
+                # NumPy takes a slow path to write a single number over its own input.
+                if view.buffer in kernel.private and last_read[view] is step and view.size > 1:
                     scratch[shape, view.dtype].append(arrays[view])
             if step.out.buffer in kernel.private:
                 spare, dtype = scratch[shape, step.out.dtype], step.out.dtype
@@ -127,6 +128,9 @@ def _reduction(step: Instruction, memory: Memory) -> list[Call]:
         first, *rest = (windows[place] for place in np.ndindex(window))
         totals = [first, *[out] * len(rest)]
         return [partial(step.function, *pair, out=out) for pair in zip(totals, rest, strict=False)]
+    if axes == (1,) and x.ndim == 2 and x.flags.c_contiguous:  # this too starts each row sooner
+        starts = np.arange(0, x.size, x.shape[1])
+        return [partial(step.function.reduceat, x.reshape(-1), starts, 0, None, out)]
     return [partial(step.function.reduce, x, axes, None, out)]
 
 
