@@ -31,6 +31,12 @@ def eager(name, task, settings, peers, goals):
     return Workload(name, task, settings, ["eager"], peers, {("eager", p): g for p, g in goals})
 
 
+def eager_fit(sizes, batch, rows, epochs):
+    settings = {"sizes": sizes, "batch": batch, "rows": rows, "epochs": epochs}
+    name = f"eager fit {'-'.join(map(str, sizes))}, batch {batch}"
+    return eager(name, "fit_dense", settings, PYTORCH, [])
+
+
 def tree(rows, goal, levels=None):
     name = f"entropy tree, {rows:,} x 20" + (f", {levels} values a column" if levels else "")
     settings = {"rows": rows, "levels": levels}
@@ -66,6 +72,8 @@ WORKLOADS = [
     eager(
         "eager step, 400-25-15-10", "own_loop", {"sizes": [400, 25, 15, 10]}, AUTOGRADS, EAGER_GOAL
     ),
+    eager_fit([20, 32, 16, 4], 32, 4096, 10),
+    eager_fit([784, 256, 128, 10], 128, 8192, 5),
     eager("micrograd's moons demo", "moons", {"steps": 3}, ["micrograd"], [("micrograd", 100)]),
     eager("gradcheck 400-25-10, every entry", "gradcheck", {"rows": 16}, PYTORCH, [("pytorch", 2)]),
     tree(100_000, 3),
