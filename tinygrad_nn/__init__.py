@@ -19,9 +19,12 @@ from tinygrad_nn.autograd.ops.neural import (
 )
 from tinygrad_nn.checking import GradientCheckError, gradcheck
 from tinygrad_nn.compiler import TraceError, trace
+from tinygrad_nn.support import allocator as _allocator
 from tinygrad_nn.viz import draw, explain, plots
 
 Value = Tensor  # micrograd's name for it
+
+_allocator.keep_freed_memory()
 
 
 def __getattr__(name: str) -> ModuleType:
