@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import tinygrad_nn as tn
+from tinygrad_nn.autograd.ops import OPS
 from tinygrad_nn.autograd.protocols import NUMPY
 
 
@@ -18,4 +19,4 @@ def test_the_manual_lists_every_op():
         if getattr(f, "__module__", "").startswith("tinygrad_nn.autograd.ops")
     }
     assert len(from_numpy) > 100 and "gelu" in ours
-    assert (from_numpy | ours) - listed == set()
+    assert (from_numpy | ours | set(OPS)) - listed == set()
