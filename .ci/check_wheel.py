@@ -9,7 +9,9 @@ import tinygrad_nn as tn
 
 assert "site-packages" in tn.__file__
 assert not any(map(importlib.util.find_spec, ["numba", "matplotlib", "pygraphviz", "scipy"]))
-assert all((importlib.resources.files(tn) / x).is_file() for x in ("py.typed", "viz/page.html"))
+assert all(
+    (importlib.resources.files(tn) / x).is_file() for x in ("py.typed", "viz/explain/page.html")
+)
 
 readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
 names = {}

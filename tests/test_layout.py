@@ -14,8 +14,10 @@ ROWS = [
     {"tf", "diagnose", "theta"},
     {"nn"},
     {"trees"},
-    {"viz", "checking", "compiler"},
+    {"viz", "checking"},
+    {"compiler"},
     {"autograd"},
+    {"data"},
     {"dispatch", "random", "datasets"},
     {"support"},
 ]
@@ -53,7 +55,7 @@ def test_imports_point_down():
     "line",
     [
         "from tinygrad_nn import nn",
-        "import tinygrad_nn.compiler.tracer",
+        "import tinygrad_nn.trees.nodes",
         "import tinygrad_nn",
         "def f():\n    from tinygrad_nn.checking import gradcheck",
     ],

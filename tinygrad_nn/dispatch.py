@@ -59,6 +59,11 @@ class DuckArray(np.lib.mixins.NDArrayOperatorsMixin):
         return self.shape[0]
 
 
+def value_of(x: Any) -> Array:
+    """A Tensor's value; anything else as it is."""
+    return getattr(x, "value", x) if isinstance(x, DuckArray) else x
+
+
 def dispatched(function: Callable[..., Any]) -> Callable[..., Any]:
     """Hand a call of `function` to the duck arrays among its arguments, as NumPy would."""
 

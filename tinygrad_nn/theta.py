@@ -16,9 +16,9 @@ import numpy as np
 
 from tinygrad_nn import nn, random
 from tinygrad_nn.autograd.ops import neural
-from tinygrad_nn.nn import targets
+from tinygrad_nn.data import checks
+from tinygrad_nn.data.reading import read
 from tinygrad_nn.nn.component import number, whole_number
-from tinygrad_nn.nn.training.arrays import read
 from tinygrad_nn.support import rolling
 from tinygrad_nn.support.text import table
 
@@ -254,11 +254,11 @@ def _problem(net: Any, X: Any, Y: Any, lam: float) -> tuple[Thetas, list[str], A
         raise ValueError(f"The lecture's cost needs a sigmoid or softmax output, not {g[-1]}.")
     X, Y = _features(net, thetas, X), read(Y, "Y", FLOAT, getattr(net, "target_columns", None))
     m, classes = shape = len(X), len(thetas[-1])
-    if classes > 1 and targets.is_alignable(Y.shape, (m,)):
-        targets.check_labels(Y, classes)
+    if classes > 1 and checks.is_alignable(Y.shape, (m,)):
+        checks.check_labels(Y, classes)
         Y = Y.reshape(m, 1) == np.arange(classes)
     elif m == 1 and Y.ndim == 1:
         Y = Y[None]
     loss = nn.BinaryCrossentropy() if g[-1] == "sigmoid" else nn.CategoricalCrossentropy()
-    Y = targets.aligned(Y, shape, shape, "Y has a one-hot row, or a label, for each row of X.")
+    Y = checks.aligned(Y, shape, shape, "Y has a one-hot row, or a label, for each row of X.")
     return thetas, g, X, loss.prepare(Y, shape, FLOAT)

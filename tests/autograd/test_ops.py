@@ -13,8 +13,9 @@ import tinygrad_nn as tn
 from tests.autograd.cases import CASES, REDUCTIONS, SPANS, UFUNCS, Case, label, on
 from tinygrad_nn import Tensor
 from tinygrad_nn.autograd.ops import OPS, neural
-from tinygrad_nn.autograd.protocols import NUMPY, value_of
-from tinygrad_nn.autograd.walk import graph
+from tinygrad_nn.autograd.protocols import NUMPY
+from tinygrad_nn.autograd.walk import topological_order
+from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.nested import leaves
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=8)
@@ -106,7 +107,9 @@ def cases_by_op():
     found = {}
     for case in CASES:
         outputs = leaves(case.call(*map(Tensor, draw(case, np.random.default_rng(0)))))
-        for node in (node for y in outputs if isinstance(y, Tensor) for node in graph(y)):
+        for node in (
+            node for y in outputs if isinstance(y, Tensor) for node in topological_order(y)
+        ):
             for position, x in enumerate(node.inputs):
                 if getattr(x, "requires_grad", False):
                     found.setdefault((node.op.name, position), []).append(case)

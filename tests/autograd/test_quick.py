@@ -109,7 +109,7 @@ def test_the_loss_for_labels_reuses_only_its_own_softmax():
     slopes = np.array([[-0.75, 0.75], [0.5, -0.5]]) / 2  # (p − y) / m
     logits = Tensor(z)
     loss = neural.mean_cross_entropy(logits, labels)
-    loss.op.forward(z + [9, 0], loss.values[1])  # as the gradient checker does
+    loss.op.forward(z + [9, 0], loss.input_values[1])  # as the gradient checker does
     loss.backward()
     assert_allclose(logits.grad, slopes)
 

@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 
 from tinygrad_nn import nn
-from tinygrad_nn.compiler.native.cache import compiled
+from tinygrad_nn.compiler.engines.native.cache import compiled
 from tinygrad_nn.nn.training import runners
 
 X, Y = np.random.default_rng(0).normal(size=(2, 64, 2))
 
 DOUBLE = """
 import numpy as np
-from tinygrad_nn.compiler.native.cache import compiled
+from tinygrad_nn.compiler.engines.native.cache import compiled
 kernel = compiled('POINTERS = ["float64"]\\ndef kernel(p):\\n    p[0] *= 2\\n')
 x = np.array([21.0])
 kernel.ctypes(x.ctypes.data_as(kernel.ctypes.argtypes[0]))

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tinygrad_nn.compiler.memory import State
-from tinygrad_nn.compiler.plan import record
-from tinygrad_nn.compiler.replay import Replay
+from tinygrad_nn.compiler.engines.memory import State
+from tinygrad_nn.compiler.engines.replay import Replay
+from tinygrad_nn.compiler.plan.recording import record
 from tinygrad_nn.dispatch import scatter_add
 
 ENGINES = ["numpy", "numba"]

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd.protocols import ActsLikeArray, is_tracked, value_of
+from tinygrad_nn.autograd.protocols import ActsLikeArray, is_tracked
+from tinygrad_nn.dispatch import value_of
 
 
 def guarded(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.walk import ApplyRule, Edge, Gradients, rule_on_values, walk
-from tinygrad_nn.dispatch import Array, DuckArray
+from tinygrad_nn.dispatch import Array, DuckArray, value_of
 from tinygrad_nn.support.warning import warn
 
 if TYPE_CHECKING:
@@ -97,6 +96,6 @@ def _is_finite(x: Array) -> bool:
 
 
 def _warn(node: Tensor) -> None:
-    shown = [np.array2string(np.asarray(value), threshold=8) for value in node.values]
+    shown = [np.array2string(np.asarray(value), threshold=8) for value in node.input_values]
     source = f"{node.op.name}({', '.join(shown)})" if node.op else "the gradient passed in"
     warn(f"A gradient is not finite. It starts at {source}.", RuntimeWarning)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd.modes import recording
-from tinygrad_nn.autograd.values import as_constant
+from tinygrad_nn.data.numbers import as_constant
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.support.nested import leaves, map_leaves
 from tinygrad_nn.support.warning import warn
@@ -171,11 +171,6 @@ class ActsLikeArray(DuckArray):
 def is_tracked(x: Any) -> bool:
     """Whether computing with `x` here would record a graph."""
     return isinstance(x, ActsLikeArray) and x.requires_grad and recording.get()
-
-
-def value_of(x: Any) -> Array:
-    """A Tensor's value; anything else as it is."""
-    return x.value if isinstance(x, ActsLikeArray) else x
 
 
 def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:

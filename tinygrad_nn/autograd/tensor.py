@@ -10,8 +10,8 @@ from tinygrad_nn.autograd.guarding import guarded
 from tinygrad_nn.autograd.infinities import backpropagate
 from tinygrad_nn.autograd.modes import recording, scope
 from tinygrad_nn.autograd.protocols import ActsLikeArray, warn_of_column_against_row
-from tinygrad_nn.autograd.values import as_constant, as_floats
 from tinygrad_nn.autograd.walk import unit_seed
+from tinygrad_nn.data.numbers import as_constant, as_floats
 from tinygrad_nn.dispatch import Array, DuckArray
 from tinygrad_nn.support.nested import map_leaves
 
@@ -34,7 +34,7 @@ class Tensor(ActsLikeArray):
 
     # `_start` says what each one holds. Slots make every op about a tenth quicker than a dict does.
     __slots__ = (
-        "_value", "_shape", "precision", "serial", "op", "inputs", "values", "options", "scope",
+        "_value", "_shape", "precision", "serial", "op", "inputs", "input_values", "options", "scope",
         "requires_grad", "_grad", "_grad_is_fresh", "_shares_grad", "_lent",
         "name", "activation", "_logits",
     )  # fmt: skip
@@ -69,7 +69,7 @@ class Tensor(ActsLikeArray):
 
         self.op = op  # what made it, or None for a leaf
         self.inputs = inputs  # Tensors and plain constants
-        self.values = values  # what the inputs held at the time
+        self.input_values = values  # what the inputs held at the time
         self.options = options
         self.scope = () if op is None else scope.get() or ()  # the layers that were running
 

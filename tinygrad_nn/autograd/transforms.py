@@ -15,10 +15,10 @@ import numpy as np
 
 from tinygrad_nn.autograd.infinities import backpropagate
 from tinygrad_nn.autograd.modes import recording, setting
-from tinygrad_nn.autograd.protocols import is_tracked, value_of
+from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.autograd.tensor import Op, Tensor
 from tinygrad_nn.autograd.walk import rule_on_values, unit_seed
-from tinygrad_nn.dispatch import Array
+from tinygrad_nn.dispatch import Array, value_of
 from tinygrad_nn.support.nested import in_order_of, leaves, map_leaves, with_leaves
 
 Function = Callable[..., Any]
@@ -161,7 +161,7 @@ def _rule_on_tensors(node: Any, position: int, g: Array) -> Array:
     """Running a rule on Tensors records the gradient's own graph."""
     inputs = [
         x.as_it_was(value) if isinstance(x, Tensor) else value
-        for x, value in zip(node.inputs, node.values, strict=True)
+        for x, value in zip(node.inputs, node.input_values, strict=True)
     ]
     return node.op.rules[position](_as_tensor(g), node, *inputs, **node.options)
 

@@ -37,7 +37,7 @@ class Edge(NamedTuple):
 observer: ContextVar[Callable[[Edge], None] | None] = ContextVar("observer", default=None)
 
 
-def graph(root: Tensor, since: int = 0) -> list[Tensor]:
+def topological_order(root: Tensor, since: int = 0) -> list[Tensor]:
     """`root` and the tracked tensors behind it, oldest first, back to the serial `since`."""
     found, unvisited = {root.serial: root}, [root]
     while unvisited:
@@ -50,7 +50,7 @@ def graph(root: Tensor, since: int = 0) -> list[Tensor]:
 
 def rule_on_values(node: Any, position: int, g: Array) -> Array:
     """The gradient that `node` sends to one of its inputs, given its own gradient `g`."""
-    return node.op.rules[position](g, node._value, *node.values, **node.options)
+    return node.op.rules[position](g, node._value, *node.input_values, **node.options)
 
 
 def walk(
@@ -67,7 +67,7 @@ def walk(
     while waiting:
         _, node = heappop(waiting)
         g, position = grads[node], -1  # counting by hand is quicker than `enumerate`
-        arguments = (g, node._value) + node.values
+        arguments = (g, node._value) + node.input_values
         is_plain = apply_rule is rule_on_values and not node.options  # then save that call
         for x in node.inputs:
             position += 1
@@ -92,7 +92,7 @@ def unbroadcast(grad: Array, node: Any, position: int) -> Array:
 
     Broadcasting used one entry in many places, so the gradients of those places add up.
     """
-    value = node.values[position]
+    value = node.input_values[position]
     if grad.shape != value.shape:
         axes = _broadcast_axes(value.shape, grad.shape)
         if axes is None:

@@ -9,14 +9,13 @@ import numpy as np
 
 from tinygrad_nn import random
 from tinygrad_nn.autograd.modes import no_grad
-from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.checking import slips
 from tinygrad_nn.checking.comparing import Comparison, sample
 from tinygrad_nn.checking.culprit import find_culprit
 from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Problem
 from tinygrad_nn.checking.report import GradientCheckError, Report, Row
 from tinygrad_nn.checking.slopes import STEP
-from tinygrad_nn.dispatch import Shape
+from tinygrad_nn.dispatch import Shape, value_of
 from tinygrad_nn.support.rolling import roll
 
 SMALL = 1000  # a problem of up to so many numbers has every entry checked

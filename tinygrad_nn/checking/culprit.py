@@ -29,7 +29,7 @@ def _disagreements(node: Any, position: int, rng: np.random.Generator) -> list[R
     # Never ones: a rule may forget g, and the slopes of a softmax add up to zero.
     upstream = (-rng.uniform(0.5, 1.5, node.shape) * np.isfinite(node.value)).astype(node.dtype)
     claimed = unbroadcast(rule_on_values(node, position, upstream), node, position)
-    x, values = np.array(node.values[position], float, order="C"), list(node.values)
+    x, values = np.array(node.input_values[position], float, order="C"), list(node.input_values)
 
     def f() -> float:
         values[position] = x[()]
@@ -49,7 +49,7 @@ def _describe(node: Any, position: int, reading: Reading) -> str:
     layer = f" in layer {'/'.join(node.scope)!r}" if node.scope else ""
     where = "along a random direction"
     if reading.entry is not None:
-        where = f"where that input is {np.ravel(node.values[position])[reading.entry]:.6g}"
+        where = f"where that input is {np.ravel(node.input_values[position])[reading.entry]:.6g}"
     return (
         f"The culprit is the op {node.op.name!r}{layer}. Checked alone, its rule for input "
         f"{position} gives {reading.analytic:.6g} {where}, but differences give "

@@ -11,12 +11,12 @@ import numpy as np
 
 from tinygrad_nn import random
 from tinygrad_nn.autograd.infinities import backpropagate
-from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.transforms import RecordedCall
-from tinygrad_nn.autograd.values import as_numbers
-from tinygrad_nn.autograd.walk import graph
+from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.checking.stacked import Stacked
+from tinygrad_nn.data.numbers import as_numbers
+from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.nested import in_order_of, leaves, with_leaves
 
 
@@ -98,7 +98,7 @@ class EngineProblem(Problem):
     def claim(self, weights: np.ndarray) -> list[np.ndarray]:
         call = RecordedCall(lambda xs: self._run(self.filled(xs)), 0, (self.arrays,), {})
         grads = backpropagate(call.output, weights, since=call.since)
-        self.nodes = graph(call.output, call.since)
+        self.nodes = topological_order(call.output, call.since)
         shifts = [np.nan_to_num(abs(g * node.value), posinf=0).sum() for node, g in grads.items()]
         self.inner_size = float(max(shifts))
         used = {id(x) for node in self.nodes for x in node.inputs} | {id(call.output)}

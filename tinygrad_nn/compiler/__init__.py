@@ -1,4 +1,1 @@
-"""Record NumPy calls (`tracer`), then print them (`export`) or replay them quickly (`step`)."""
-
-from tinygrad_nn.compiler.export import Program, trace
-from tinygrad_nn.compiler.program import TraceError
+"""Three stages: `trace` records NumPy calls, `plan` lays them out, and `engines` run them."""

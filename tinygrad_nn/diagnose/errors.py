@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn import nn
-from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.data import checks
+from tinygrad_nn.data.reading import read
 from tinygrad_nn.diagnose.splitting import count_rows
-from tinygrad_nn.nn import targets
-from tinygrad_nn.nn.training.arrays import read
+from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.text import suggest
 
 METRICS = {"misclassification": "misclassification rate", "squared": "squared error / 2"}
@@ -50,8 +50,8 @@ def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]
         return np.nan, metric
     if metric == "squared":
         if isinstance(getattr(model, "loss", None), nn.losses.Crossentropy):
-            targets.check_probabilities(outputs, "The output", "Logits have no squared error.")
-        y = targets.aligned(
+            checks.check_probabilities(outputs, "The output", "Logits have no squared error.")
+        y = checks.aligned(
             read(y, "y", FLOAT), outputs.shape, outputs.shape, "Check the columns of y."
         )
         with np.errstate(over="ignore"):
@@ -90,10 +90,10 @@ def _classifies(model: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
 def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
     """The predicted and the true labels, in the same form."""
     if outputs.size > y.size:
-        y = targets.aligned(read(y, "y", FLOAT), outputs.shape[:-1], outputs.shape)
-        targets.check_labels(y, outputs.shape[-1])
+        y = checks.aligned(read(y, "y", FLOAT), outputs.shape[:-1], outputs.shape)
+        checks.check_labels(y, outputs.shape[-1])
         return outputs.argmax(axis=-1), y
-    y = targets.aligned(y, outputs.shape, outputs.shape, "Give y in the form that fit was given.")
+    y = checks.aligned(y, outputs.shape, outputs.shape, "Give y in the form that fit was given.")
     if isinstance(model, nn.Model) and (hasattr(model, "loss") or y.shape[-1] == 1):
         if hasattr(model, "loss"):  # it knows which targets make sense, and where to cut
             model.loss.prepare(y, y.shape, FLOAT)
@@ -108,11 +108,11 @@ def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any
         return outputs > 0.5, _says_yes(y)
     if (y.dtype.kind == "U") != (outputs.dtype.kind == "U"):
         raise ValueError(f"y is like {y.item(0)!r}, but the model predicts {outputs.item(0)!r}.")
-    targets.refuse(y != y, y, "y", "every example needs a label.")
+    checks.refuse(y != y, y, "y", "every example needs a label.")
     return outputs, y
 
 
 def _says_yes(y: np.ndarray, lowest: int = 0) -> np.ndarray:
     rule = "one output can only say yes or no. For quantities, pass metric='squared'."
-    targets.refuse(~((lowest <= y) & (y <= 1)), y, "y", rule)
+    checks.refuse(~((lowest <= y) & (y <= 1)), y, "y", rule)
     return y > 0.5

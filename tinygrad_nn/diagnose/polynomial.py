@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from tinygrad_nn.data.reading import column_names, read
 from tinygrad_nn.diagnose.splitting import count_rows
 from tinygrad_nn.nn.component import number, whole_number
-from tinygrad_nn.nn.training.arrays import column_names, read
 
 FLOAT = np.dtype(np.float64)
 MAX_COLUMNS, MAX_NUMBERS = 100_000, 200_000_000

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.autograd.protocols import is_tracked, value_of
+from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.checking import Report, gradcheck
+from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.nn.model import Model
 from tinygrad_nn.nn.training import data
 

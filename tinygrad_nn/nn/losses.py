@@ -7,10 +7,10 @@ import numpy as np
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops import neural
-from tinygrad_nn.autograd.protocols import is_tracked, value_of
-from tinygrad_nn.autograd.values import as_numbers
-from tinygrad_nn.dispatch import Array, DuckArray, Shape
-from tinygrad_nn.nn import targets
+from tinygrad_nn.autograd.protocols import is_tracked
+from tinygrad_nn.data import checks
+from tinygrad_nn.data.numbers import as_numbers
+from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
 from tinygrad_nn.nn.activations import as_tensor
 from tinygrad_nn.nn.component import Component, by_name, choose, number, snake_case
 
@@ -53,7 +53,7 @@ class Loss(Component):
 
     def prepare(self, y: Array, outputs: Shape, dtype: np.dtype) -> Array:
         """The targets in the form that `call` takes, for outputs of this shape and dtype."""
-        y = y.reshape(outputs) if targets.is_alignable(y.shape, outputs) else y
+        y = y.reshape(outputs) if checks.is_alignable(y.shape, outputs) else y
         if y.shape[:1] != outputs[:1] and y.ndim:
             raise ValueError(f"The targets have shape {y.shape}, but the outputs have {outputs}.")
         # Whole numbers can still index, but are widened: in uint8, 0 − 1 is 255.
@@ -88,7 +88,7 @@ class PerOutputLoss(Loss):
     advice = ""
 
     def prepare(self, y: Array, outputs: Shape, dtype: np.dtype) -> Array:
-        y = targets.aligned(y, outputs, outputs, self.advice)
+        y = checks.aligned(y, outputs, outputs, self.advice)
         self.check(y)
         return _cast(y, dtype)
 
@@ -143,7 +143,7 @@ class Hinge(PerOutputLoss):
     is_classifier = True
 
     def check(self, y: Array) -> None:
-        targets.check_among(y, (-1, 0, 1), "the hinge loss takes labels of ±1, or of 0 and 1.")
+        checks.check_among(y, (-1, 0, 1), "the hinge loss takes labels of ±1, or of 0 and 1.")
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
         return neural.relu(1 - np.where(y_true > 0, y_pred, -y_pred))
@@ -183,7 +183,7 @@ class Crossentropy(PerOutputLoss):
         fix = f"Pass from_logits=True to {type(self).__name__}, or end with a {self.squash}."
         if made_by not in (None, "softmax"):
             raise ValueError(f"The output is {made_by}, so it holds no probabilities. {fix}")
-        targets.check_probabilities(y_pred, "y_pred", fix)
+        checks.check_probabilities(y_pred, "y_pred", fix)
         return None
 
 
@@ -199,7 +199,7 @@ class BinaryCrossentropy(Crossentropy):
 
     def check(self, y: Array) -> None:
         advice = "If labels are 1 and 2, these look 1-based: pass y - 1. For ±1, pass y > 0. "
-        targets.check_probabilities(y, "y", advice + self.advice)
+        checks.check_probabilities(y, "y", advice + self.advice)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
         if (z := self.logits(y_pred)) is not None:
@@ -218,7 +218,7 @@ class CategoricalCrossentropy(Crossentropy):
     advice = "For class labels such as 0, 1, 2, use SparseCategoricalCrossentropy."
 
     def check(self, y: Array) -> None:
-        targets.check_distributions(y)
+        checks.check_distributions(y)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
         if (z := self.logits(y_pred)) is not None:
@@ -241,8 +241,8 @@ class SparseCategoricalCrossentropy(Crossentropy):
                 "A softmax over one unit is always 1. Give the last layer one unit per class, or "
                 "use one sigmoid unit with BinaryCrossentropy."
             )
-        y = targets.aligned(y, outputs[:-1], outputs, self.advice)
-        targets.check_labels(y, outputs[-1])
+        y = checks.aligned(y, outputs[:-1], outputs, self.advice)
+        checks.check_labels(y, outputs[-1])
         return _cast(value_of(y), WHOLE)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
@@ -265,8 +265,8 @@ def _weighted(losses: Tensor, sample_weight: Any) -> Tensor:
             f"Got weights of shape {weights.shape} for losses of shape {losses.shape}. Give one "
             "weight per example, and let a loss of your own return one value per example."
         )
-    if (values := targets.numbers_in(weights)) is not None:
-        targets.refuse(~(values >= 0), values, "sample_weight", "a weight must be at least 0.")
+    if (values := checks.numbers_in(weights)) is not None:
+        checks.refuse(~(values >= 0), values, "sample_weight", "a weight must be at least 0.")
     return losses * weights.reshape(weights.shape + (1,) * (losses.ndim - weights.ndim))
 
 

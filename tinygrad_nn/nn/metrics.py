@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.autograd.protocols import value_of
-from tinygrad_nn.autograd.values import as_numbers
-from tinygrad_nn.dispatch import Array
-from tinygrad_nn.nn import losses, targets
+from tinygrad_nn.data import checks
+from tinygrad_nn.data.numbers import as_numbers
+from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.nn import losses
 from tinygrad_nn.nn.activations import as_tensor, softmax
 from tinygrad_nn.nn.component import Component, by_name, choose, number, snake_case
 from tinygrad_nn.nn.losses import Loss
@@ -32,7 +32,7 @@ class Metric(Component):
         y_true = loss.prepare(as_numbers(value_of(y_true)), y_pred.shape, y_pred.dtype)
         self.check(y_true, y_pred, loss)
         if self.higher_is_better and y_pred.size == len(y_pred):
-            targets.check_probabilities(y_pred, "y_pred", "For logits, pass tn.sigmoid(logits).")
+            checks.check_probabilities(y_pred, "y_pred", "For logits, pass tn.sigmoid(logits).")
         top, bottom = self.fraction(y_true, y_pred, loss)
         return float(top) / float(bottom) if bottom else 0.0
 
@@ -90,14 +90,14 @@ class Accuracy(Metric):
         if (self.one_class and is_yes_or_no) or (self.one_class is False and are_labels):
             raise ValueError(f"{self.name} does not suit these targets. Use 'accuracy'.")
         if are_labels:
-            targets.check_labels(y_true, y_pred.shape[-1])
+            checks.check_labels(y_true, y_pred.shape[-1])
         elif not loss.is_classifier:
             rule = f"{self.name} needs targets of 0 and 1. For regression, use the metric 'mae'."
-            targets.check_among(y_true, (0, 1), rule)
+            checks.check_among(y_true, (0, 1), rule)
             if self.one_class is None and not is_yes_or_no:
                 rule = "it must be 1 to pick a class. For several labels, use 'binary_accuracy'."
                 sums = y_true.sum(axis=-1)
-                targets.refuse(sums != 1, sums, "The sum of y", rule)
+                checks.refuse(sums != 1, sums, "The sum of y", rule)
 
 
 class YesRate(Metric):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tinygrad_nn import random
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.data.reading import column_names, read
 from tinygrad_nn.dispatch import DuckArray
 from tinygrad_nn.nn import losses, optimizers
 from tinygrad_nn.nn import metrics as metrics_module
@@ -16,7 +17,6 @@ from tinygrad_nn.nn.callbacks import Callback, History
 from tinygrad_nn.nn.component import number, spellchecked, whole_number
 from tinygrad_nn.nn.layers import Layer, Normalization
 from tinygrad_nn.nn.training import data, inference, steps
-from tinygrad_nn.nn.training.arrays import column_names, read
 from tinygrad_nn.nn.training.loop import Training, described
 from tinygrad_nn.nn.training.runners import ENGINES, Job
 from tinygrad_nn.support.nested import leaves

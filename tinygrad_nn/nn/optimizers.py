@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor, quick
-from tinygrad_nn.autograd.protocols import value_of
-from tinygrad_nn.autograd.values import as_floats
-from tinygrad_nn.dispatch import Array
+from tinygrad_nn.data.numbers import as_floats
+from tinygrad_nn.dispatch import Array, value_of
 from tinygrad_nn.nn.component import Component, by_name, choose, number
 from tinygrad_nn.nn.unrolled import Memory, roll_into
 from tinygrad_nn.support.nested import leaves

@@ -13,7 +13,7 @@ import numpy as np
 from tinygrad_nn import random
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import setting
-from tinygrad_nn.compiler.replay import has_native_engine
+from tinygrad_nn.compiler.engines.replay import has_native_engine
 from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import BUILT_IN
 from tinygrad_nn.nn.layers.base import Layer, blank_weights

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from tinygrad_nn.data.columns import read_column
 from tinygrad_nn.support import storage
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.trees import saving
-from tinygrad_nn.trees.columns import read_column
 from tinygrad_nn.trees.criteria import Entropy, Gini, Level, Variance
 from tinygrad_nn.trees.features import categorical, encode_rows, learn_features
 from tinygrad_nn.trees.growing import Limits, grow

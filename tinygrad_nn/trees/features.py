@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.trees.columns import read_column, split_columns
+from tinygrad_nn.data.columns import read_column, split_columns
 
 KINDS = ("continuous", "binary", "categorical")
 

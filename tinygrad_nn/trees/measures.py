@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.trees.columns import read_column
+from tinygrad_nn.data.columns import read_column
 
 
 def entropy_of_shares(shares: np.ndarray) -> Any:

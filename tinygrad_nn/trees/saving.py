@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.trees.columns import read_column
+from tinygrad_nn.data.columns import read_column
 from tinygrad_nn.trees.features import KINDS, Feature, categorical
 from tinygrad_nn.trees.nodes import Fitted
 from tinygrad_nn.trees.structure import Structure

@@ -7,7 +7,7 @@ from typing import Any
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.viz.diagram import Diagram
 from tinygrad_nn.viz.dot import NoLayoutError, render, to_dot
-from tinygrad_nn.viz.graph_diagram import describe_graph
+from tinygrad_nn.viz.graph.cards import describe_graph
 
 FORMATS = ("svg", "png", "pdf", "dot", "txt")
 

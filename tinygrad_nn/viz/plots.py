@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd.protocols import value_of
+from tinygrad_nn.data.classes import all_classes, predicted_labels, true_labels
+from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.extras import require
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.viz import colors
-from tinygrad_nn.viz.classes import all_classes, predicted_labels, true_labels
 
 Axes = Any
 MAX_IMAGES = 1024

@@ -11,9 +11,8 @@ from tinygrad_nn import dispatch
 from tinygrad_nn.autograd.ops.reductions import Axis, axes_of
 from tinygrad_nn.autograd.ops.shapes import along
 from tinygrad_nn.autograd.ops.table import implements, primitive
-from tinygrad_nn.autograd.protocols import value_of
-from tinygrad_nn.autograd.values import as_constant
-from tinygrad_nn.dispatch import Array
+from tinygrad_nn.data.numbers import as_constant
+from tinygrad_nn.dispatch import Array, value_of
 
 getitem = primitive(
     "getitem", dispatch.take, lambda g, out, x, index: dispatch.scatter_add(g, index, x.shape)

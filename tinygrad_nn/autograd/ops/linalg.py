@@ -10,9 +10,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_nn.autograd import quick
 from tinygrad_nn.autograd.ops.table import implements, primitive
-from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.tensor import Op
-from tinygrad_nn.dispatch import Array
+from tinygrad_nn.dispatch import Array, value_of
 
 
 def left_rule(g: Array, out: Array, x: Array, y: Array) -> Array:

@@ -15,7 +15,7 @@ from tinygrad_nn.autograd.ops.normal import normal_cdf
 from tinygrad_nn.autograd.ops.reductions import Axis, aligned, reduced_shape
 from tinygrad_nn.autograd.ops.table import primitive
 from tinygrad_nn.autograd.tensor import Op, Tensor
-from tinygrad_nn.autograd.values import as_floats
+from tinygrad_nn.data.numbers import as_floats
 from tinygrad_nn.dispatch import Array
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tinygrad_nn.autograd.ops.table import implements, primitive, refuse_out
-from tinygrad_nn.autograd.protocols import value_of
 from tinygrad_nn.autograd.tensor import Op
-from tinygrad_nn.dispatch import Array
+from tinygrad_nn.dispatch import Array, value_of
 
 FAN = 16  # long lists are joined and split in groups, which keeps the backward pass near linear
 

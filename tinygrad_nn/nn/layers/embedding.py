@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.nn import initializers, regularizers, targets
+from tinygrad_nn.data import checks
+from tinygrad_nn.nn import initializers, regularizers
 from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.nn.layers.activation import marked
 from tinygrad_nn.nn.layers.base import Layer
@@ -42,10 +43,10 @@ class Embedding(Layer):
 
     def check_tokens(self, x: Any) -> None:
         """Raise an error that names the first row with a token that has no vector."""
-        if (tokens := targets.numbers_in(x)) is not None:
+        if (tokens := checks.numbers_in(x)) is not None:
             is_bad = (tokens < 0) | (tokens >= self.input_dim) | (tokens != np.round(tokens))
             rule = f"{self.name} takes whole numbers from 0 to {self.input_dim - 1}."
-            targets.refuse(is_bad, tokens, "The input", rule)
+            checks.refuse(is_bad, tokens, "The input", rule)
 
 
 class PositionEmbedding(Layer):

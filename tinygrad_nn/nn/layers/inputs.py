@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.autograd.values import as_numbers
+from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import DuckArray
 from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.support.nested import leaves

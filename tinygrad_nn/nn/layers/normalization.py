@@ -6,12 +6,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.compiler import TraceError
+from tinygrad_nn.compiler.trace.program import TraceError
+from tinygrad_nn.data.reading import column_names, read
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
 from tinygrad_nn.nn.layers.activation import marked
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
-from tinygrad_nn.nn.training.arrays import column_names, read
 
 
 class PerFeature(Layer):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor, no_grad
+from tinygrad_nn.data.checks import refuse
+from tinygrad_nn.data.reading import read
 from tinygrad_nn.nn import metrics
 from tinygrad_nn.nn.layers import Embedding
-from tinygrad_nn.nn.targets import refuse
-from tinygrad_nn.nn.training.arrays import read
 
 if TYPE_CHECKING:
     from tinygrad_nn.nn.model import Model

@@ -12,10 +12,10 @@ import numpy as np
 
 from tinygrad_nn import random
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.compiler.costs import costs, repays_native_code
-from tinygrad_nn.compiler.memory import State
-from tinygrad_nn.compiler.plan import Plan, record
-from tinygrad_nn.compiler.replay import Replay, has_native_engine
+from tinygrad_nn.compiler.engines.costs import costs, repays_native_code
+from tinygrad_nn.compiler.engines.memory import State
+from tinygrad_nn.compiler.engines.replay import Replay, has_native_engine
+from tinygrad_nn.compiler.plan.recording import Plan, record
 from tinygrad_nn.nn.training import steps
 from tinygrad_nn.nn.training.data import Data, Rows
 from tinygrad_nn.nn.training.fingerprint import Fingerprint, NotReplayable

@@ -1,0 +1,66 @@
+"""The arrays behind a plan's buffers."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.compiler.plan.fusion import Kernel
+from tinygrad_nn.compiler.plan.recording import unrolled
+from tinygrad_nn.compiler.plan.views import Buffer
+from tinygrad_nn.dispatch import Array
+
+Memory = dict[Buffer, np.ndarray]
+
+CACHE_LINE = 64  # bytes; vector instructions are quickest on memory that starts at a multiple
+
+
+def aligned(size: int, dtype: Any) -> np.ndarray:
+    """An empty vector that starts on a cache line."""
+    nbytes = size * np.dtype(dtype).itemsize
+    raw = np.empty(nbytes + CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % CACHE_LINE
+    return raw[start : start + nbytes].view(dtype)
+
+
+def workspace(kernels: list[Kernel]) -> tuple[dict[Buffer, int], int]:
+    """A byte offset for each temporary buffer, and the total. A dead buffer's place is reused."""
+    used = [
+        {view.buffer: None for view in kernel.stored_views() if view.buffer.is_temporary}
+        for kernel in kernels
+    ]
+    last_use = {buffer: number for number, buffers in enumerate(used) for buffer in buffers}
+    offsets: dict[Buffer, int] = {}
+    free: dict[int, list[int]] = defaultdict(list)
+    total = 0
+    for number, buffers in enumerate(used):
+        sizes = {b: -(-b.size * b.dtype.itemsize // CACHE_LINE) * CACHE_LINE for b in buffers}
+        for buffer, size in sizes.items():
+            if buffer not in offsets and free[size]:
+                offsets[buffer] = free[size].pop()
+            elif buffer not in offsets:
+                offsets[buffer], total = total, total + size
+        for buffer, size in sizes.items():
+            if last_use[buffer] == number:
+                free[size].append(offsets[buffer])
+    return offsets, total
+
+
+class State:
+    """Arrays unrolled into one vector per dtype. Plans that were recorded on them all share it."""
+
+    def __init__(self, values: list[Array]) -> None:
+        self._views = unrolled(values)
+        self._buffers = list(dict.fromkeys(view.buffer for view in self._views))
+        self.vectors = [aligned(buffer.size, buffer.dtype) for buffer in self._buffers]
+        self._arrays = self.rolled(self.vectors)
+        self.load(values)
+
+    def load(self, values: list[Array]) -> None:
+        for array, value in zip(self._arrays, values, strict=True):
+            array[...] = value
+
+    def rolled(self, vectors: list[np.ndarray]) -> list[np.ndarray]:
+        """The separate arrays inside `vectors`, which are these vectors or copies of them."""
+        memory = dict(zip(self._buffers, vectors, strict=True))
+        return [view.array(memory[view.buffer]) for view in self._views]

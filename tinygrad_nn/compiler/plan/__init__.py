@@ -1,0 +1,1 @@
+"""Stage 2: turn recorded calls into instructions on memory, and group those into loops."""

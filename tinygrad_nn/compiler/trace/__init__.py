@@ -1,0 +1,1 @@
+"""Stage 1: record the NumPy calls that some code makes (`tracer`), and print them (`export`)."""

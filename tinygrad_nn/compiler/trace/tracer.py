@@ -1,0 +1,182 @@
+"""Record NumPy calls, by running the code on stand-ins for its arrays."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tinygrad_nn import dispatch
+from tinygrad_nn.autograd.ops.shapes import as_reshape, as_transpose
+from tinygrad_nn.compiler.trace.program import Node, TraceError
+from tinygrad_nn.compiler.trace.simplify import simplified
+from tinygrad_nn.dispatch import DuckArray
+from tinygrad_nn.support.nested import leaves, map_leaves
+
+# Besides the ufuncs: functions whose result's shape depends on their arguments' shapes alone.
+TRACEABLE = {
+    *(np.sum, np.max, np.min, np.mean, np.prod, np.var, np.std, np.any, np.all, np.cumsum),
+    *(np.argmax, np.argmin, np.argsort, np.sort, np.take_along_axis, np.isclose),
+    *(np.where, np.clip, np.round, np.astype, np.copy, np.tril, np.triu, np.diag, np.trace),
+    *(np.reshape, np.transpose, np.broadcast_to, np.flip, np.roll, np.concatenate, np.stack),
+    *(np.dot, np.outer, np.tensordot, np.einsum, np.linalg.solve, np.linalg.inv, np.linalg.det),
+    *(np.linalg.norm, sliding_window_view, dispatch.take, dispatch.scatter_add, dispatch.uniform),
+}
+
+
+def _filled(like: "Tracer", number: float, dtype: Any = None) -> "Tracer":
+    recorder = like.recorder
+    scalar = recorder.constant(np.dtype(dtype or like.dtype).type(number))
+    return recorder.record(np.broadcast_to, (scalar, like.shape), {})
+
+
+def _reshaped(a: "Tracer", shape: Any, order: str = "C") -> "Tracer":
+    if order == "F":
+        return a.T.reshape(np.atleast_1d(shape).tolist()[::-1]).T
+    return a.recorder.record(np.reshape, (a, shape), {})
+
+
+# Other spellings, so that the passes meet one form of each idea.
+RESPELLED: dict[Any, Callable[..., Any]] = {
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+    np.ravel: lambda a: a.reshape(a.size),
+    np.reshape: _reshaped,
+    np.zeros_like: lambda a, dtype=None: _filled(a, 0, dtype),
+    np.ones_like: lambda a, dtype=None: _filled(a, 1, dtype),
+    **{function: as_reshape(function) for function in (np.squeeze, np.expand_dims)},
+    **{mover: as_transpose(mover) for mover in (np.swapaxes, np.moveaxis, np.matrix_transpose)},
+}
+SIGNATURES: dict[Any, Callable[..., tuple[Any, ...]]] = {
+    np.transpose: lambda a, axes=None: (a, tuple(range(a.ndim))[::-1] if axes is None else axes),
+    np.broadcast_to: lambda array, shape: (array, shape),
+    np.concatenate: lambda arrays, axis=0: (
+        (tuple(map(np.ravel, arrays)), 0) if axis is None else (tuple(arrays), axis)
+    ),
+    dispatch.take: lambda array, index: (array, index),
+    dispatch.scatter_add: lambda values, index, shape: (values, index, shape),
+}
+
+
+class Tracer(DuckArray):
+    """Stands in for an array. It has a shape and a dtype, but refuses to show any value."""
+
+    def __init__(self, recorder: "Recorder", node: Node) -> None:
+        self.recorder, self.node, self.shape, self.dtype = recorder, node, node.shape, node.dtype
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        if _has_other_ducks(args):
+            return NotImplemented
+        if method != "__call__" or options or ufunc.nout != 1:
+            raise TraceError(f"np.{ufunc.__name__} can be traced only as a plain call: a = a + b.")
+        return self.recorder.record(ufunc, args, {})
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if _has_other_ducks([args, options]):
+            return NotImplemented
+        if function in RESPELLED:
+            return RESPELLED[function](*args, **options)
+        if function in SIGNATURES:
+            args, options = SIGNATURES[function](*args, **options), {}
+        if options.get("keepdims") is False:
+            del options["keepdims"]
+        index = leaves(args[1]) if function in (dispatch.take, dispatch.scatter_add) else []
+        if any(isinstance(part, Tracer) and part.dtype == bool for part in index):
+            raise TraceError("The shape of x[mask] depends on values. Use np.where(mask, x, 0).")
+        if function not in TRACEABLE or options.get("out") is not None:
+            raise TraceError(
+                f"np.{function.__name__} cannot be traced: it is not known to give a shape that "
+                "is independent of the values."
+            )
+        return self.recorder.record(function, args, options)
+
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise TraceError(
+            "A traced function cannot branch on a value or turn it into a plain number: the "
+            "program would repeat this one case for ever. Use np.where in place of `if`."
+        )
+
+    __bool__ = __float__ = __int__ = __index__ = __array__ = item = tolist = _refuse
+
+    def __iter__(self) -> Any:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype} of shape {self.shape}>"
+
+
+def _has_other_ducks(nest: Any) -> bool:
+    return any(isinstance(x, DuckArray) and not isinstance(x, Tracer) for x in leaves(nest))
+
+
+class Recorder:
+    """Collects the nodes of one program. A call that was made before is not recorded again."""
+
+    def __init__(self, on_call: Callable[[], None] | None = None) -> None:
+        self.nodes: list[Node] = []
+        self.on_call = on_call
+        self._examples: dict[Node, Any] = {}  # NumPy itself works out shapes and dtypes on these
+        self._known: dict[Any, Node] = {}
+
+    def input(self, example: Any) -> Tracer:
+        return Tracer(self, self._add(example))
+
+    def constant(self, value: Any) -> Tracer:
+        value = np.array(value)[()]
+        key = value.dtype, value.shape, value.tobytes()
+        if key not in self._known:
+            self._known[key] = self._add(value, constant=value)
+        return Tracer(self, self._known[key])
+
+    def node_of(self, value: Any) -> Node:
+        if not isinstance(value, Tracer):
+            return self.constant(value).node
+        if value.recorder is not self:
+            raise TraceError("This value belongs to another trace. Pass it in as an argument.")
+        return value.node
+
+    def record(self, function: Any, args: Any, options: dict[str, Any]) -> Tracer:
+        def as_operand(x: Any) -> Any:
+            return self.node_of(x) if isinstance(x, Tracer | np.ndarray | np.floating) else x
+
+        if self.on_call:
+            self.on_call()
+        args, options = map_leaves(as_operand, (tuple(args), options))
+        if isinstance(function, np.ufunc):
+            args = [self.node_of(x) if isinstance(x, list | tuple) else x for x in args]
+        return Tracer(self, self.call(function, *args, **options))
+
+    def call(self, function: Any, *args: Any, **options: Any) -> Node:
+        """The node for a call on nodes, simplified."""
+        if function is dispatch.uniform:  # every draw is new, and comes in from outside
+            return self._add(np.zeros(args[0].shape, np.float32), function=function)
+        key = function, _hashable([args, options])
+        if key not in self._known:
+            values, named = map_leaves(
+                lambda x: self._examples[x] if type(x) is Node else x, (args, options)
+            )
+            with np.errstate(all="ignore"):
+                example = np.asarray(function(*values, **named))
+            node = Node(example.shape, example.dtype, function, args, options)
+            if not example.ndim and all(x.constant is not None for x in node.operands):
+                self._known[key] = self.constant(example).node
+            else:
+                self._known[key] = simplified(node, self.call) or self._keep(node, example)
+        return self._known[key]
+
+    def _add(self, example: Any, **details: Any) -> Node:
+        return self._keep(Node(example.shape, example.dtype, **details), example)
+
+    def _keep(self, node: Node, example: Any) -> Node:
+        self.nodes.append(node)
+        self._examples[node] = np.asarray(example)
+        return node
+
+
+def _hashable(nest: Any) -> Any:
+    if isinstance(nest, list | tuple):
+        return type(nest), *map(_hashable, nest)
+    if isinstance(nest, dict):
+        return _hashable(list(nest.items()))
+    return nest if isinstance(nest, Node) else repr(nest)  # repr tells 1 from 1.0 and True

@@ -1,0 +1,1 @@
+"""Reading data as users hold it, for tensors, networks and trees alike."""

@@ -1,0 +1,78 @@
+"""Check that targets suit a loss, and say which row is wrong if they do not."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
+
+
+def is_alignable(shape: Shape, wanted: Shape) -> bool:
+    """(m,) and (m, 1) mean the same thing."""
+    return shape == wanted or shape == (*wanted, 1) or (*shape, 1) == wanted
+
+
+def aligned(y: Array, wanted: Shape, outputs: Shape, advice: str = "") -> Array:
+    if not is_alignable(y.shape, wanted):
+        raise ValueError(
+            f"The targets have shape {y.shape}, but outputs of shape {outputs} need targets of "
+            f"shape {wanted}. {advice or 'Does the last layer have the right number of units?'}"
+        )
+    return y if y.shape == wanted else y.reshape(wanted)
+
+
+def numbers_in(y: Any) -> np.ndarray | None:
+    """The values to check, or None while a step is being traced: `fit` has checked them by then."""
+    y = value_of(y)
+    if isinstance(y, DuckArray):
+        return None
+    return y if y.ndim else y.reshape(1)
+
+
+def refuse(bad: np.ndarray, values: np.ndarray, name: str, rule: str) -> None:
+    """Raise an error that names the first row where `bad` is true, if there is one."""
+    if bad.any():
+        where = np.unravel_index(bad.argmax(), bad.shape)
+        raise ValueError(f"{name} holds {values[where]:g} in row {where[0]}, but {rule}")
+
+
+def check_probabilities(y: Any, name: str, advice: str) -> None:
+    values = numbers_in(y)
+    if values is None:
+        return
+    low, high = values.min(), values.max()
+    if low < 0 or high > 1:
+        refuse((values < 0) | (values > 1), values, name, f"must be within [0, 1]. {advice}")
+
+
+def check_labels(y: Any, classes: int) -> None:
+    values = numbers_in(y)
+    if values is None:
+        return
+    if values.dtype.kind == "f":
+        refuse(values != np.round(values), values, "y", "class labels must be whole numbers.")
+    low, high = values.min(), values.max()
+    if low < 0 or high >= classes:
+        if low >= 1 and high == classes:
+            advice = "These look 1-based: pass y - 1."
+        else:
+            advice = "The last layer needs one unit per class."
+        rule = f"{classes} output unit(s) mean labels from 0 to {classes - 1}. {advice}"
+        refuse((values < 0) | (values >= classes), values, "y", rule)
+
+
+def check_distributions(y: Any) -> None:
+    check_probabilities(y, "y", "For class labels, use SparseCategoricalCrossentropy.")
+    values = numbers_in(y)
+    if values is not None:
+        sums = np.atleast_1d(values.sum(axis=-1))
+        low, high = sums.min(), sums.max()
+        if not 0.98 <= low <= high <= 1.02:
+            rule = "each row must add up to 1. For several labels per row, use BinaryCrossentropy."
+            refuse(abs(sums - 1) > 0.02, sums, "The sum of y", rule)
+
+
+def check_among(y: Any, allowed: tuple[int, ...], rule: str) -> None:
+    values = numbers_in(y)
+    if values is not None:
+        refuse(~np.isin(values, allowed), values, "y", rule)

@@ -1,0 +1,77 @@
+"""Read true labels and a model's outputs as classes that can be compared."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.dispatch import Array, value_of
+
+MAX_CLASSES = 100
+
+
+def decide(outputs: Array, one_class: bool, cut: float = 0.5) -> Array:
+    """The likeliest class of each row; or else, for each output, yes if it is above `cut`."""
+    return outputs.argmax(axis=-1) if one_class else outputs > cut
+
+
+def true_labels(y: Any) -> np.ndarray:
+    """A label per row, from labels or one-hot rows."""
+    array = _as_array(y)
+    if array.dtype.kind == "f" and (fractions := array[array % 1 > 0]).size:
+        raise ValueError(f"The true labels hold {fractions[0]:g}, which is not a class.")
+    if not _has_many_columns(array):
+        return array.ravel()
+    if np.any(np.sum(array == 1, axis=1) != 1):
+        raise ValueError(
+            "The true labels have several columns, but are not one-hot. For several labels per "
+            "row, plot one column at a time."
+        )
+    return array.argmax(axis=1)
+
+
+def predicted_labels(output: Any, true: np.ndarray) -> np.ndarray:
+    """A label per row, from labels, one column of probabilities or logits, or K columns."""
+    array = _as_array(output)
+    if _has_many_columns(array):
+        return array.argmax(axis=1)
+    labels = array.ravel()
+    if labels.dtype.kind == "f" and not np.array_equal(labels, labels.round()):
+        are_probabilities = labels.min() >= 0 and labels.max() <= 1
+        labels = (labels >= (0.5 if are_probabilities else 0)).astype(int)
+        if not (_among(true, 0, 1) or _among(true, -1, 1)):
+            raise ValueError(
+                "One column of scores says yes or no, so the true labels must be 0 and 1, or ±1, "
+                f"but they are {np.unique(true)[:5].tolist()}. Pass the predicted labels instead."
+            )
+    no_is_minus_one = _among(true, -1, 1) and not _among(true, 1)  # as with the hinge loss
+    return np.where(labels, 1, -1) if no_is_minus_one and _among(labels, 0, 1) else labels
+
+
+def all_classes(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The classes that occur in either, sorted."""
+    if (true.dtype.kind == "U") != (predicted.dtype.kind == "U"):
+        raise ValueError(
+            f"The labels are like {true.item(0)!r} but the predictions like {predicted.item(0)!r}. "
+            "Give both as names, or both as class numbers."
+        )
+    classes = np.union1d(true, predicted)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"There are {len(classes)} classes, and the limit is {MAX_CLASSES}.")
+    return classes
+
+
+def _as_array(data: Any) -> np.ndarray:
+    array = np.asarray(value_of(data))
+    if array.dtype == object:
+        array = np.array(array.tolist())
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        raise ValueError("The labels or predictions hold NaN, which is no class.")
+    return array
+
+
+def _has_many_columns(array: np.ndarray) -> bool:
+    return array.ndim == 2 and array.shape[1] > 1
+
+
+def _among(labels: np.ndarray, *allowed: int) -> bool:
+    return set(labels.tolist()) <= set(allowed)

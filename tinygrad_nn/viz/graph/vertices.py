@@ -1,0 +1,112 @@
+"""A graph as people see it: every value that took part, with a kind and a name of its own."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd import Tensor
+
+PREFIXES = {"operation": "t", "parameter": "p", "input": "x"}  # for values that have no name
+
+
+@dataclass(eq=False, slots=True)
+class Vertex:
+    source: Any  # a Tensor, an array or a number
+    value: Any  # as the forward pass saw it, whatever has happened to `source` since
+    kind: str  # "operation", "parameter", "input" or "constant"
+    scope: tuple[str, ...]
+    inputs: list["Vertex"] = field(default_factory=list)  # empty where the graph was cut
+    name: str = ""
+
+    @property
+    def symbol(self) -> str:
+        """The name as it stands in a formula, where hidden/kernel would read as a division."""
+        if re.fullmatch(r"[^\W\d]\w*(/\w+)*(#\d+)?", self.name):
+            return self.name.replace("/", ".")
+        return f"({self.name})"
+
+
+def read_graph(
+    root: Tensor,
+    operations: list[Tensor],
+    names: Mapping[str, Any] | None = None,
+    max_boxes: float = np.inf,
+    box_of: Callable[[Vertex], Hashable] = id,
+) -> list[Vertex]:
+    """The vertices of `operations`, each after its inputs, from `root` back until they would fill
+    more than `max_boxes`. Vertices for which `box_of` is equal share a box."""
+    homes = _homes_of_weights(operations)
+    known = {id(root): _vertex(root, root.value, ())}
+    boxes = {box_of(known[id(root)])}
+    expanded = []
+    for node in reversed(operations):
+        vertex, inputs = known[id(node)], []
+        for x, value in zip(node.inputs, node.input_values, strict=True):
+            new = _vertex(x, value, node.scope)
+            new.scope = homes.get(id(x), new.scope)
+            inputs.append(known.setdefault(_identity(new), new))
+        boxes.update(map(box_of, inputs))
+        if len(boxes) > max_boxes:
+            break
+        vertex.inputs = inputs
+        expanded.append(vertex)
+
+    in_order = [x for v in reversed(expanded) for x in (*v.inputs, v)]
+    vertices = list(dict.fromkeys([*in_order, known[id(root)]]))
+    _give_names(vertices, names or {})
+    return vertices
+
+
+def _vertex(source: Any, value: Any, scope_of_user: tuple[str, ...]) -> Vertex:
+    if not isinstance(source, Tensor):
+        if isinstance(source, int | float | np.number):
+            return Vertex(source, value, "constant", scope_of_user)
+        return Vertex(source, value, "input", ())
+    kind = "operation" if source.op else "parameter" if source.requires_grad else "input"
+    if kind == "input" and scope_of_user and not source.name and not source.shape:
+        return Vertex(source, value, "constant", scope_of_user)  # a setting, such as L2's strength
+    return Vertex(source, value, kind, source.scope)
+
+
+def _homes_of_weights(operations: list[Tensor]) -> dict[int, tuple[str, ...]]:
+    """A weight called hidden/kernel belongs in the layer called hidden that first uses it."""
+    homes: dict[int, tuple[str, ...]] = {}
+    for node in operations:
+        for x in node.inputs if node.scope else ():
+            if isinstance(x, Tensor) and str(x.name).startswith(f"{node.scope[-1]}/"):
+                homes.setdefault(id(x), node.scope)
+    return homes
+
+
+def _identity(vertex: Vertex) -> Any:
+    if vertex.kind == "constant":  # each use gets its own, beside its op
+        return id(vertex)
+    if vertex.kind == "input":  # one buffer may have been refilled between two uses
+        return id(vertex.source), hash(np.asarray(vertex.value).tobytes())
+    return id(vertex.source)
+
+
+def _give_names(vertices: list[Vertex], names: Mapping[str, Any]) -> None:
+    # A notebook keeps its results in variables such as _ and _12.
+    given = {id(x): name for name, x in names.items() if not name.startswith("_")}
+    named = [vertex for vertex in vertices if vertex.kind != "constant"]
+    uses: Counter[str] = Counter()
+    for vertex in named:
+        own = vertex.source.name if isinstance(vertex.source, Tensor) else None
+        if name := str(own or given.get(id(vertex.source), "")):
+            vertex.name = f"{name}#{uses[name] + 1}" if name in uses else name
+            uses[name] += 1
+
+    root = vertices[-1]
+    if not root.name and root.inputs and np.size(root.value) == 1 and "loss" not in uses:
+        root.name = "loss"
+    counters = {kind: itertools.count(1) for kind in PREFIXES}
+    for vertex in named:
+        while not vertex.name:
+            name = f"{PREFIXES[vertex.kind]}{next(counters[vertex.kind])}"
+            vertex.name = "" if name in uses else name
