@@ -57,6 +57,12 @@ def test_a_users_op_gets_a_formula():
     assert step.rule.with_numbers == "1 * 3 * (-2)**2"
 
 
+def test_a_rule_that_branches_shows_the_branch_that_it_took():
+    leaky = tn.Op("leaky", lambda x: max(x, x / 10), lambda g, out, x: g if 2 * x > 0 else g / 10)
+    assert formulas(leaky(Tensor(1.0))) == ["loss.grad"]
+    assert formulas(leaky(Tensor(-1.0))) == ["loss.grad / 10"]
+
+
 def masked_in_place(g, out, x):
     g = g.copy()
     g[x < 0] = 0

@@ -1,11 +1,14 @@
 """Write a `Diagram` in Graphviz's language, and have Graphviz lay it out."""
 
 import html
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.viz import colors
 from tinygrad_nn.viz.diagram import Box, Diagram
+
+if TYPE_CHECKING:
+    from graphviz import Digraph
 
 SANS = "Helvetica,Arial,sans-serif"
 MONO = "Menlo,Consolas,DejaVu Sans Mono,monospace"
@@ -94,7 +97,7 @@ def _table(rows: list[str], style: str = 'border="0" cellpadding="0"') -> str:
     return f'<table {style} cellborder="0" cellspacing="0">{body}</table>'
 
 
-def _add_boxes(graph: Any, boxes: dict[int, Box], depth: int) -> None:
+def _add_boxes(graph: "Digraph", boxes: dict[int, Box], depth: int) -> None:
     clusters: dict[str, dict[int, Box]] = {}
     for index, box in boxes.items():
         if len(box.cluster) > depth:

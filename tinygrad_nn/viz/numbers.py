@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+Value = np.ndarray | np.generic | float
+
 MAX_ROWS, MAX_COLUMNS = 6, 6  # of an array that is shown in full
 
 
@@ -18,22 +20,22 @@ def number(x: Any, digits: int = 4) -> str:
     return str(int(x)) if abs(float(x)) < 1e7 and x == int(x) else f"{x:.{digits}g}"
 
 
-def is_small(value: Any) -> bool:
+def is_small(value: Value) -> bool:
     columns = np.atleast_1d(value).shape[-1]
     return columns <= MAX_COLUMNS and np.size(value) <= MAX_ROWS * columns
 
 
-def size_of(value: Any) -> float:
+def size_of(value: Value) -> float:
     """The largest magnitude among the entries."""
     return float(np.max(np.abs(value), initial=0))
 
 
-def shape_of(value: Any) -> str:
+def shape_of(value: Value) -> str:
     return str(np.shape(value)) if np.ndim(value) else ""
 
 
 @np.errstate(all="ignore")
-def show(value: Any) -> str:
+def show(value: Value) -> str:
     """All the entries in aligned columns, or else their range, mean and spread.
 
     >>> print(show(np.array([[1, -0.5], [10, 2]])))
@@ -52,7 +54,7 @@ def show(value: Any) -> str:
     return _entries(array, " ", width).replace("\n\n", "\n")
 
 
-def inline(value: Any) -> str | None:
+def inline(value: Value) -> str | None:
     """The value as it would stand in a formula, or None if it is too large for that."""
     array = np.asarray(value)
     fits = array.size <= (MAX_COLUMNS if array.ndim == 1 else 4)

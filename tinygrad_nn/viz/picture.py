@@ -40,7 +40,7 @@ class Picture:
             return None  # the notebook then shows the text
 
 
-def draw(subject: Any, **options: Any) -> Picture:
+def draw(subject: object, **options: Any) -> Picture:
     """A picture of the graph behind a Tensor, of a model, or of a tree.
 
     A graph takes `names`, `fold`, `max_nodes` and `direction`; a model `neurons` and `bias`; a tree

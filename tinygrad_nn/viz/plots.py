@@ -1,9 +1,11 @@
 """The course's plots. Each draws on `ax`, or on a new figure, and returns the axes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -13,11 +15,14 @@ from tinygrad_nn.support.extras import require
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.viz import colors
 
-Axes = Any
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+
 MAX_IMAGES = 1024
 
 
-def history(history: Any, metric: str = "loss", *, ax: Axes = None) -> Axes:
+def history(history: Any, metric: str = "loss", *, ax: Axes | None = None) -> Axes:
     """A metric by epoch, in training and validation, from what `fit` returned or from a dict.
 
     >>> history({"loss": [0.9, 0.5], "val_loss": [1.0, 0.7]}).get_ylabel()
@@ -44,11 +49,11 @@ def curves(
     cv: Sequence[float],
     xlabel: str = "training examples",
     baseline: float | None = None,
-    best: Any = None,
+    best: object = None,
     *,
     spread: tuple[Sequence[float], Sequence[float]] | None = None,
     ylabel: str = "error",
-    ax: Axes = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """J_train and J_cv against x, with the `baseline` error and the `best` value of x marked.
 
@@ -86,7 +91,9 @@ def curves(
     return _finish(ax, xlabel, ylabel)
 
 
-def decision_regions(model: Any, X: Any, y: Any, *, resolution: int = 300, ax: Axes = None) -> Axes:
+def decision_regions(
+    model: Any, X: Any, y: ArrayLike, *, resolution: int = 300, ax: Axes | None = None
+) -> Axes:
     """The class that `model` predicts at each point of the plane, under the examples (X, y).
 
     >>> from tinygrad_nn import datasets, trees
@@ -114,12 +121,12 @@ def decision_regions(model: Any, X: Any, y: Any, *, resolution: int = 300, ax: A
     pixels = require("matplotlib.colors", "plot").to_rgba_array(palette)[regions]
     ax.imshow(pixels, origin="lower", aspect="auto", extent=(*across[[0, -1]], *up[[0, -1]]))
     for index, name in enumerate(classes):
-        style = {"color": colors.of_class(index), "edgecolors": "white", "linewidths": 0.5}
-        ax.scatter(*points[labels == name].T, s=24, label=_label(name), **style)
+        x0, x1 = points[labels == name].T
+        ax.scatter(x0, x1, 24, colors.of_class(index), ec="white", lw=0.5, label=_label(name))
     return _finish(ax, *getattr(X, "columns", ("first feature", "second feature")))
 
 
-def confusion_matrix(y_true: Any, y_pred: Any, *, ax: Axes = None) -> Axes:
+def confusion_matrix(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """How often each true class (row) was predicted as each class (column).
 
     `y_pred` holds labels, a column of probabilities or logits, or a column for each class.
@@ -154,12 +161,12 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, ax: Axes = None) -> Axes:
 
 def images(
     rows: Any,
-    labels: Any = None,
+    labels: ArrayLike | None = None,
     *,
     shape: tuple[int, int] | None = None,
-    order: Any = None,
+    order: Literal["C", "F"] | None = None,
     columns: int | None = None,
-    ax: Axes = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A grid with an image for each row, or for each unit of a Dense layer.
 
@@ -209,20 +216,20 @@ def images(
     return ax
 
 
-def _axes(ax: Axes) -> Axes:
+def _axes(ax: Axes | None) -> Axes:
     if ax is None:
         _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
     return ax
 
 
-def _finish(ax: Axes, xlabel: Any, ylabel: Any) -> Axes:
+def _finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend()
     return ax
 
 
-def _label(value: Any) -> str:
+def _label(value: object) -> str:
     """Text as typed: matplotlib would read what lies between two dollar signs as a formula."""
     text = f"{value:g}" if isinstance(value, float | np.floating) else value
     return str(getattr(value, "__name__", text)).replace("$", r"\$")
@@ -240,7 +247,7 @@ def _lay_out_x(ax: Axes, values: list[Any]) -> np.ndarray:
     ranks = np.argsort(order)
     ticks = order[:: math.ceil(len(order) / 16)]
     labels = [_label(values[i]) for i in ticks]
-    slant = {"rotation": 40, "ha": "right"} if len("".join(labels)) > 32 else {}
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if len("".join(labels)) > 32 else {}
     ax.set_xticks(ranks[ticks], labels, **slant)
     return ranks
 
@@ -250,7 +257,9 @@ def _is_ladder(ascending: np.ndarray) -> bool:
     return len(ascending) > 2 and np.median(ascending) - ascending[0] < np.ptp(ascending) / 8
 
 
-def _unflatten(rows: np.ndarray, shape: tuple[int, int] | None, order: Any) -> np.ndarray:
+def _unflatten(
+    rows: np.ndarray, shape: tuple[int, int] | None, order: Literal["C", "F"] | None
+) -> np.ndarray:
     pixels = rows.shape[1]
     height, width = shape or (math.isqrt(pixels), math.isqrt(pixels))
     if height * width != pixels:

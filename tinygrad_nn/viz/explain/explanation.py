@@ -1,20 +1,24 @@
 """`tn.explain`: why each gradient has its value."""
 
 import html
+import json
 import os
 from collections.abc import Mapping
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.walk import topological_order
-from tinygrad_nn.viz.diagram import Box, Diagram
+from tinygrad_nn.viz.diagram import Box, Diagram, Row
 from tinygrad_nn.viz.dot import NoLayoutError
-from tinygrad_nn.viz.explain.page import page
 from tinygrad_nn.viz.explain.steps import Step, equation, record_steps
-from tinygrad_nn.viz.graph.formulas import definition
+from tinygrad_nn.viz.graph.cards import describe_vertices
+from tinygrad_nn.viz.graph.formulas import definition, forward
 from tinygrad_nn.viz.graph.vertices import Vertex, read_graph
-from tinygrad_nn.viz.picture import format_of, write
+from tinygrad_nn.viz.numbers import show
+from tinygrad_nn.viz.picture import Picture, format_of, write
 
 MAX_TENSORS = 500
 
@@ -28,7 +32,7 @@ class Explanation:
 
     def html(self) -> str:
         """One page that needs no network and no other file."""
-        return page(self.vertices, self.steps)
+        return _page(self.vertices, self.steps)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a .html or .txt file, and return its path."""
@@ -36,12 +40,12 @@ class Explanation:
         return write(path, content.encode())
 
     def __repr__(self) -> str:
-        forward = [
+        values = [
             equation(definition(vertex) if vertex.inputs else vertex.symbol, vertex.value)
             for vertex in self.vertices
             if vertex.kind != "constant"
         ]
-        parts = ["\n".join(["Forward", *forward]).replace("\n", "\n  ")]
+        parts = ["\n".join(["Forward", *values]).replace("\n", "\n  ")]
         parts.append(f"Backward, from {self.vertices[-1].symbol}.grad = 1")
         for count, step in enumerate(self.steps, 1):
             parts.append(str(Diagram([Box(f"Step {count}: {step.title}", rows=step.rows())])))
@@ -57,7 +61,7 @@ class Explanation:
         return f'<iframe srcdoc="{document}" sandbox="allow-scripts" style="{style}"></iframe>'
 
 
-def explain(loss: Tensor, *, names: Mapping[str, Any] | None = None) -> Explanation:
+def explain(loss: Tensor, *, names: Mapping[str, object] | None = None) -> Explanation:
     """Backpropagation from `loss`, one edge at a time. It writes no `.grad`.
 
     `names`, such as `locals()`, names the values that have no name of their own.
@@ -82,3 +86,56 @@ def explain(loss: Tensor, *, names: Mapping[str, Any] | None = None) -> Explanat
             "fewer examples or arrays in place of loops, or see its outline with tn.draw."
         )
     return Explanation(read_graph(loss, [tensor for tensor in tensors if tensor.op], names))
+
+
+def _page(vertices: list[Vertex], steps: list[Step]) -> str:
+    """`page.html`, filled with the graph and a frame for each step."""
+    root = vertices[-1]
+    seed = np.ones_like(root.value)
+    gradients = {root: seed} | {step.input: step.total for step in steps}
+    diagram = describe_vertices(vertices, gradients.get)
+    box = {vertex: index for index, vertex in enumerate(vertices)}
+    edges = [(vertex, position) for vertex in vertices for position in range(len(vertex.inputs))]
+    arrow = {edge: index for index, edge in enumerate(edges)}
+
+    def frame(phase: str, title: str, rows: list[Row], vertex: Vertex, **more: object) -> object:
+        """`vertex` is the one that this frame gives a value or, with `grad=`, a gradient."""
+        working = [(row.label, row.text) for row in rows]
+        return {"phase": phase, "title": title, "rows": working, "box": box[vertex], **more}
+
+    frames = []
+    operations = [vertex for vertex in vertices if vertex.inputs]
+    for count, vertex in enumerate(operations, 1):
+        phase = f"Forward {count} of {len(operations)}"
+        arrows = [arrow[vertex, position] for position in range(len(vertex.inputs))]
+        frames.append(
+            frame(phase, definition(vertex), _forward_rows(vertex), vertex, arrows=arrows)
+        )
+
+    start = Row("", "Backpropagation starts at the result,\nwhose derivative by itself is 1.")
+    title = f"{root.symbol}.grad = 1"
+    frames.append(frame("Backward", title, [start], root, arrows=[], grad=show(seed)))
+    for count, step in enumerate(steps, 1):
+        phase, arrows = f"Backward {count} of {len(steps)}", [arrow[step.node, step.position]]
+        total = show(step.total)
+        shown = {"arrows": arrows, "grad": total, "partial": step.paths_left > 0}
+        frames.append(frame(phase, step.title, step.rows(), step.input, **shown))
+        _make_room(diagram.boxes[box[step.input]].rows, total)
+
+    data = json.dumps({"graph": Picture(diagram).svg(), "frames": frames})
+    template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    return template.replace("{{data}}", data.replace("<", "\\u003c"))  # no name can end the script
+
+
+def _forward_rows(vertex: Vertex) -> list[Row]:
+    working = forward(vertex)
+    rows = [Row("where", "\n".join(equation(*item) for item in working.operands.items()))]
+    if working.with_numbers:
+        rows.append(Row("in numbers", working.with_numbers))
+    return [*rows, Row("result", equation(vertex.symbol, vertex.value))]
+
+
+def _make_room(rows: list[Row], partial_sum: str) -> None:
+    """Enlarge a card's last row, since the page writes each running sum into it."""
+    pairs = zip_longest(rows[-1].text.split("\n"), partial_sum.split("\n"), fillvalue="")
+    rows[-1] = rows[-1]._replace(text="\n".join(line.ljust(len(other)) for line, other in pairs))

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.autograd.edges import edges
 from tinygrad_nn.viz.diagram import Row
-from tinygrad_nn.viz.graph.formulas import Rule, definition, local_rule
+from tinygrad_nn.viz.graph.formulas import Working, definition, local_rule
 from tinygrad_nn.viz.graph.vertices import Vertex
-from tinygrad_nn.viz.numbers import inline, show
+from tinygrad_nn.viz.numbers import Value, inline, show
 
 
 @dataclass(eq=False, repr=False)
@@ -20,12 +19,12 @@ class Step:
     node: Vertex
     input: Vertex
     position: int
-    upstream: Any  # d(loss)/d(node)
-    rule: Rule
-    raw: Any  # what the rule gave
-    contribution: Any  # the same, with any broadcast summed away
-    before: Any  # the input's gradient before this step; None if this is its first path
-    total: Any  # and after it
+    upstream: Value  # d(loss)/d(node)
+    rule: Working
+    raw: Value  # what the rule gave
+    contribution: Value  # the same, with any broadcast summed away
+    before: Value | None  # the input's gradient before this step; None if this is its first path
+    total: Value  # and after it
     paths_left: int  # how many later steps add to the same input
 
     @property
@@ -52,7 +51,7 @@ class Step:
             rows.append(Row("where", "\n".join(operands)))
         if self.rule.with_numbers not in (None, inline(self.raw)):
             rows.append(Row("in numbers", str(self.rule.with_numbers)))
-        if self.rule.is_overruled:
+        if self._is_overruled():
             rows.append(Row("0 × ∞", "A zero upstream gradient cancels the infinite slope."))
         if axes := self.summed_axes:
             rows.append(Row("rule gives", show(self.raw)))
@@ -74,6 +73,14 @@ class Step:
             rows.append(Row("running sum", f"{target} = {working}\n{total}"))
         return [*rows, Row("", self._outlook(target))]
 
+    @np.errstate(all="ignore")
+    def _is_overruled(self) -> bool:
+        """Whether the engine put a 0 where the rule itself gives NaN."""
+        node = self.node.source
+        rule = node.op.rules[self.position]
+        plain = rule(self.upstream, self.node.value, *node.input_values, **node.options)
+        return np.isnan(plain).sum() > np.isnan(self.raw).sum()
+
     def _outlook(self, target: str) -> str:
         if not self.paths_left:
             return f"{target} is complete."
@@ -89,7 +96,7 @@ def record_steps(vertices: list[Vertex]) -> list[Step]:
     """Watch the engine's own backward walk from the last vertex. No `.grad` is written."""
     vertex_of = {id(vertex.source): vertex for vertex in vertices}
     paths_left = Counter(x for vertex in vertices for x in vertex.inputs)
-    totals: dict[Vertex, Any] = {}
+    totals: dict[Vertex, Value] = {}
     steps = []
     for edge in edges(vertices[-1].source):
         node = vertex_of[id(edge.node)]
@@ -112,6 +119,6 @@ def record_steps(vertices: list[Vertex]) -> list[Step]:
     return steps
 
 
-def equation(name: str, value: Any) -> str:
+def equation(name: str, value: Value) -> str:
     """`name = value`, with the later lines of the value under its first."""
     return f"{name} = " + show(value).replace("\n", "\n" + " " * (len(name) + 3))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from tinygrad_nn.viz import colors
 from tinygrad_nn.viz.diagram import Arrow, Box, Diagram, Row
 from tinygrad_nn.viz.graph.formulas import definition
 from tinygrad_nn.viz.graph.vertices import Vertex, read_graph
-from tinygrad_nn.viz.numbers import number, shape_of, show, size_of
+from tinygrad_nn.viz.numbers import Value, number, shape_of, show, size_of
 
 FOLD_ABOVE = 40  # tensors
 MAX_WIDTH = 130  # characters; a wider picture is drawn downwards, as pages scroll that way
@@ -30,7 +29,7 @@ Scope = tuple[str, ...]
 def describe_graph(
     root: Tensor,
     *,
-    names: Mapping[str, Any] | None = None,
+    names: Mapping[str, object] | None = None,
     fold: bool | str | Iterable[str] | None = None,
     max_nodes: int = 200,
     direction: str | None = None,
@@ -59,7 +58,7 @@ def describe_graph(
 
 def describe_vertices(
     vertices: list[Vertex],
-    gradient_of: Callable[[Vertex], Any],
+    gradient_of: Callable[[Vertex], Value | None],
     box_of: Callable[[Vertex], Hashable] = lambda vertex: vertex,
 ) -> Diagram:
     """Where nothing is folded, box i is vertex i, and arrows follow the order of the inputs."""
@@ -88,7 +87,7 @@ def describe_vertices(
 class _Shading:
     """Colours each gradient by its largest entry, on a log scale across the whole graph."""
 
-    def __init__(self, gradients: dict[Vertex, Any]) -> None:
+    def __init__(self, gradients: dict[Vertex, Value]) -> None:
         self.gradients = gradients
         sizes = [size for size in map(size_of, gradients.values()) if 0 < size < math.inf]
         self.high = math.ceil(math.log10(max(sizes, default=1)))
@@ -140,7 +139,9 @@ def _layer(scope: Scope, members: list[Vertex], shading: _Shading) -> Box:
     return Box(scope[-1], note, rows, colors.LAYER, cluster=scope[:-1])
 
 
-def _folded_scopes(operations: list[Tensor], fold: Any) -> dict[Scope, Scope]:
+def _folded_scopes(
+    operations: list[Tensor], fold: bool | str | Iterable[str]
+) -> dict[Scope, Scope]:
     """For each scope that is folded away, the layer whose box stands for it."""
     scopes = {node.scope for node in operations if node.scope}
     if isinstance(fold, bool):

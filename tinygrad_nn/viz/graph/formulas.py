@@ -1,4 +1,4 @@
-"""Formulas as text. A rule's formula is found by running it on named Tensors."""
+"""Formulas as text. A rule's formula is found by running it on the compiler's tracers."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,135 +10,135 @@ from tinygrad_nn import dispatch
 from tinygrad_nn.autograd import Op, Tensor, modes
 from tinygrad_nn.autograd.edges import Edge
 from tinygrad_nn.autograd.ops.table import OPS
-from tinygrad_nn.dispatch import value_of
+from tinygrad_nn.compiler.trace.program import Node
+from tinygrad_nn.compiler.trace.tracer import Recorder, Tracer
 from tinygrad_nn.support import notation
+from tinygrad_nn.support.nested import map_leaves
 from tinygrad_nn.support.notation import Formula
-from tinygrad_nn.viz.graph.symbols import Symbol
 from tinygrad_nn.viz.graph.vertices import Vertex
-from tinygrad_nn.viz.numbers import inline
+from tinygrad_nn.viz.numbers import Value, inline
 
 MAX_LENGTH = 300  # characters: a longer formula explains nothing
 
 
-class Rule(NamedTuple):
-    """A derivative rule as it was used on one edge."""
+class Working(NamedTuple):
+    """An op or a derivative rule, as it was used at one place in the graph."""
 
     formula: str
-    operands: dict[str, Any]  # the values of the names in the formula
+    operands: dict[str, Value]  # the values of the names in the formula
     with_numbers: str | None  # the formula with those put in, unless one is too large
-    is_overruled: bool = False  # whether the engine replaced a 0 × ∞ in its result by 0
 
 
 def definition(vertex: Vertex) -> str:
     """How an op's result was computed, such as `z = x @ W`."""
-    op = vertex.source.op
-    if not vertex.inputs:
-        return f"{vertex.name} = {op.name}(…)"
-    inputs = [x.value if x.kind == "constant" else Formula(x.symbol) for x in vertex.inputs]
-    return f"{vertex.name} = {_apply(op, inputs, vertex.source.options, _plain).text}"
+    formula = forward(vertex).formula if vertex.inputs else f"{vertex.source.op.name}(...)"
+    return f"{vertex.name} = {formula}"
 
 
-def forward_in_numbers(vertex: Vertex) -> str | None:
-    """The right side of `definition` with the values put in, unless one is too large."""
-    values = [x.value for x in vertex.inputs]
-    if not all(map(inline, values)):
-        return None
-    return _apply(vertex.source.op, values, vertex.source.options, _plain).text
+def forward(vertex: Vertex) -> Working:
+    """The op that made `vertex`."""
+    sheet, node = _Sheet(), vertex.source
+    return sheet.work(Node(node.shape, node.dtype, node.op, sheet.inputs(vertex), node.options))
 
 
-def local_rule(vertex: Vertex, edge: Edge) -> Rule:
+def local_rule(vertex: Vertex, edge: Edge) -> Working:
     """The rule that carried `edge` back from `vertex`."""
-    op, options = vertex.source.op, dict(vertex.source.options)
+    sheet, op, options = _Sheet(), vertex.source.op, dict(vertex.source.options)
     for key, option in options.items():
-        if isinstance(option, np.ndarray):  # such as a loss's labels
-            options[key] = _named(key, option).detach()
-    arguments = [
-        _named(f"{vertex.symbol}.grad", edge.upstream),
-        _named(vertex.symbol, vertex.value),
-    ]
-    arguments += [
-        x.value if x.kind == "constant" else _named(x.symbol, x.value) for x in vertex.inputs
-    ]
-    operands: dict[str, Any] = {}
-
-    def by_name(symbol: Symbol) -> Formula:
-        operands[symbol.name] = symbol.array
-        return Formula(symbol.name)
-
+        if isinstance(option, np.ndarray) and option.dtype != bool:  # the tracer refuses a mask
+            options[key] = sheet.named(key, option).value
+    g = sheet.named(f"{vertex.symbol}.grad", edge.upstream)
+    out = sheet.named(vertex.symbol, vertex.value)
+    arguments = g, out, *sheet.inputs(vertex)
     try:
         with modes.setting(modes.recording, True), np.errstate(all="ignore"):
-            result = op.rules[edge.position](*arguments, **options)
-        formula = notation.literal(_write(result, by_name)).text
+            return sheet.work(op.rules[edge.position](*arguments, **options), MAX_LENGTH)
     except Exception:  # the rule ran on arrays, but may use anything that needs real ones
-        written, options = _each(lambda x: _write(x, by_name), (arguments, options))
-        return Rule(
-            _call(f"{op.name}.rules[{edge.position}]", written, options).text, operands, None
+        call = Op(f"{op.name}.rules[{edge.position}]", op.rules[edge.position])
+        return sheet.work(Node((), out.dtype, call, arguments, options))._replace(with_numbers=None)
+
+
+class _Sheet(Recorder):
+    """Records a calculation on named values.
+
+    Each is a Tensor around a tracer. The Tensors record ops, so sigmoid(z) keeps its name; the
+    tracers record what takes no gradient, such as x > 0.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.names: dict[Node, str] = {}
+
+    def named(self, name: str, value: Value) -> Tensor:
+        node = self.input(np.asarray(value)).node
+        self.names[node] = name
+        tensor = Tensor.holding(_Branching(self, node))
+        tensor.requires_grad = node.dtype.kind == "f"
+        return tensor
+
+    def inputs(self, vertex: Vertex) -> tuple[Tensor | Value, ...]:
+        return tuple(
+            x.value if x.kind == "constant" else self.named(x.symbol, x.value)
+            for x in vertex.inputs
         )
 
-    with_numbers = None
-    if all(map(inline, operands.values())):
-        with suppress(OverflowError):
-            with_numbers = notation.literal(_write(result, lambda x: _plain(x.array))).text
-    computed: Any = getattr(value_of(result), "array", value_of(result))
-    is_overruled = np.isnan(computed).sum() > np.isnan(edge.raw).sum()
-    return Rule(formula, operands, with_numbers, bool(is_overruled))
+    def record(self, function: Any, args: Any, options: dict[str, Any]) -> Tracer:
+        return _Branching(self, super().record(function, args, options).node)
+
+    def work(self, result: object, max_length: float = np.inf) -> Working:
+        operands: dict[str, Value] = {}
+
+        def by_name(value: Value, name: str | None) -> object:
+            if name is None:
+                return _written(value)
+            operands[name] = value
+            return Formula(name)
+
+        def write(function: Callable[..., Any], args: Any, options: Any) -> Formula:
+            formula = _call(function, args, options)
+            if len(formula.text) > max_length:
+                raise OverflowError("The formula is too long to read.")
+            return formula
+
+        formula, with_numbers = notation.literal(self._fold(result, by_name, write)).text, None
+        if all(map(inline, operands.values())):
+            with suppress(OverflowError):
+                in_numbers = self._fold(result, lambda value, _: _written(value), write)
+                with_numbers = notation.literal(in_numbers).text
+        return Working(formula, operands, with_numbers)
+
+    def _fold(self, x: Any, leaf: Callable[..., Any], call: Callable[..., Any]) -> Any:
+        """Go through the calculation of `x`, with `leaf(value, name)` for each value that it starts
+        from and `call(function, args, options)` for each step."""
+        if isinstance(x, Tensor):
+            x = Node(x.shape, x.dtype, x.op, x.inputs, x.options) if x.op else x.value
+        x = x.node if isinstance(x, Tracer) else x
+        if not isinstance(x, Node):
+            return leaf(x, None)
+        if x.function is None:
+            return leaf(self._examples[x], self.names.get(x))
+        parts = map_leaves(lambda part: self._fold(part, leaf, call), (x.args, x.options))
+        return call(x.function, *parts)
 
 
-def _named(name: str, value: Any) -> Tensor:
-    tensor = Tensor.holding(Symbol(np.asarray(value), name))
-    tensor.requires_grad = tensor.dtype.kind == "f"
-    return tensor
+class _Branching(Tracer):
+    def __bool__(self) -> bool:  # type: ignore[override]
+        """A rule's `if` takes the branch that it really took."""
+        return bool(self.recorder._examples[self.node])
 
 
-def _write(x: Any, write_name: Callable[[Symbol], Formula]) -> Any:
-    """The formula of `x`, down to the named values."""
-
-    def write(part: Any) -> Any:
-        return _write(part, write_name)
-
-    if isinstance(x, Tensor):
-        # A Tensor's op is the better record: sigmoid(z), where its Symbol has 1 / (1 + exp(-z)).
-        return _checked(_apply(x.op, x.inputs, x.options, write)) if x.op else write(x.value)
-    if not isinstance(x, Symbol):
-        return _plain(x)
-    if x.name:
-        return write_name(x)
-    function, args, options = x.call
-    name = "getitem" if function is dispatch.take else function.__name__
-    return _checked(notation.call(name, _each(write, args), _each(write, options), prefix=""))
+def _call(function: Callable[..., Any], args: Sequence[object], options: Any) -> Formula:
+    if not isinstance(function, Op):
+        name = "getitem" if function is dispatch.take else function.__name__
+        return notation.call(name, args, options, prefix="")
+    if OPS.get(function.name) is function:
+        return notation.call(function.name, args, options, prefix="")
+    return notation.call("", args, options, prefix=function.name)  # a user's "add" may be no sum
 
 
-def _apply(op: Op, inputs: Sequence[Any], options: Any, write: Callable[[Any], Any]) -> Formula:
-    args, options = _each(write, inputs), _each(write, options)
-    if OPS.get(op.name) is op:
-        return notation.call(op.name, args, options, prefix="")
-    return _call(op.name, args, options)
-
-
-def _call(name: str, args: Sequence[Any], options: Any) -> Formula:
-    """Always `name(...)`: a user's op called "add" need not be a sum."""
-    return notation.call("", args, options, prefix=name)
-
-
-def _each(write: Callable[[Any], Any], nest: Any) -> Any:
-    if isinstance(nest, Formula):  # a tuple too, but already written
-        return nest
-    if isinstance(nest, dict):
-        return {key: _each(write, item) for key, item in nest.items()}
-    if isinstance(nest, list | tuple):
-        return (list if isinstance(nest, list) else tuple)(_each(write, item) for item in nest)
-    return write(nest)
-
-
-def _plain(value: Any) -> Any:
+def _written(value: object) -> object:
     """Floats are rounded, and large arrays stand as their shapes."""
     if not isinstance(value, float | np.generic | np.ndarray):
         return value
     text = inline(value) or f"<array {np.shape(value)}>"
     return Formula(text, notation.UNARY if text.startswith("-") else notation.ATOM)
-
-
-def _checked(formula: Formula) -> Formula:
-    if len(formula.text) > MAX_LENGTH:
-        raise OverflowError("The formula is too long to read.")
-    return formula

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.viz.numbers import Value
 
 PREFIXES = {"operation": "t", "parameter": "p", "input": "x"}  # for values that have no name
 
@@ -17,7 +18,7 @@ PREFIXES = {"operation": "t", "parameter": "p", "input": "x"}  # for values that
 @dataclass(eq=False, slots=True)
 class Vertex:
     source: Any  # a Tensor, an array or a number
-    value: Any  # as the forward pass saw it, whatever has happened to `source` since
+    value: Value  # as the forward pass saw it, whatever has happened to `source` since
     kind: str  # "operation", "parameter", "input" or "constant"
     scope: tuple[str, ...]
     inputs: list["Vertex"] = field(default_factory=list)  # empty where the graph was cut
@@ -34,14 +35,14 @@ class Vertex:
 def read_graph(
     root: Tensor,
     operations: list[Tensor],
-    names: Mapping[str, Any] | None = None,
+    names: Mapping[str, object] | None = None,
     max_boxes: float = np.inf,
     box_of: Callable[[Vertex], Hashable] = id,
 ) -> list[Vertex]:
     """The vertices of `operations`, each after its inputs, from `root` back until they would fill
     more than `max_boxes`. Vertices for which `box_of` is equal share a box."""
     homes = _homes_of_weights(operations)
-    known = {id(root): _vertex(root, root.value, ())}
+    known: dict[Hashable, Vertex] = {id(root): _vertex(root, root.value, ())}
     boxes = {box_of(known[id(root)])}
     expanded = []
     for node in reversed(operations):
@@ -62,7 +63,7 @@ def read_graph(
     return vertices
 
 
-def _vertex(source: Any, value: Any, scope_of_user: tuple[str, ...]) -> Vertex:
+def _vertex(source: object, value: Value, scope_of_user: tuple[str, ...]) -> Vertex:
     if not isinstance(source, Tensor):
         if isinstance(source, int | float | np.number):
             return Vertex(source, value, "constant", scope_of_user)
@@ -83,7 +84,7 @@ def _homes_of_weights(operations: list[Tensor]) -> dict[int, tuple[str, ...]]:
     return homes
 
 
-def _identity(vertex: Vertex) -> Any:
+def _identity(vertex: Vertex) -> Hashable:
     if vertex.kind == "constant":  # each use gets its own, beside its op
         return id(vertex)
     if vertex.kind == "input":  # one buffer may have been refilled between two uses
@@ -91,7 +92,7 @@ def _identity(vertex: Vertex) -> Any:
     return id(vertex.source)
 
 
-def _give_names(vertices: list[Vertex], names: Mapping[str, Any]) -> None:
+def _give_names(vertices: list[Vertex], names: Mapping[str, object]) -> None:
     # A notebook keeps its results in variables such as _ and _12.
     given = {id(x): name for name, x in names.items() if not name.startswith("_")}
     named = [vertex for vertex in vertices if vertex.kind != "constant"]
