@@ -1,4 +1,8 @@
+import errno
+import shutil
+import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -162,14 +166,34 @@ def test_odd_values_are_drawn(value, svg_texts):
     "suffix, start",
     [("svg", b"<?xml"), ("PNG", b"\x89PNG"), ("pdf", b"%PDF"), ("dot", b"digraph"), ("txt", b"w ")],
 )
-def test_saving_needs_no_dot_program(suffix, start, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
+def test_saving(suffix, start, tmp_path, either_layout):
     path = tn.draw(squared_error()[1]).save(tmp_path / "new" / f"graph.{suffix}")
     assert path.read_bytes().startswith(start)
 
 
-def test_without_any_graphviz_there_is_text_and_advice(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
+@pytest.fixture(params=["absent", "exits with 1", "no processes"])
+def useless_dot(request, tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("bin")
+    monkeypatch.setenv("PATH", str(folder))
+    if request.param == "exits with 1":
+        (folder / "dot").write_text("#!/bin/sh\necho broken >&2\nexit 1\n")
+        (folder / "dot").chmod(0o755)
+    elif request.param == "no processes":  # as in Pyodide
+        refusal = OSError(errno.ENOTSUP, "emscripten does not support processes.")
+        monkeypatch.setattr(subprocess, "Popen", Mock(side_effect=refusal))
+
+
+def test_pygraphviz_needs_no_dot(useless_dot):
+    assert "t1 = w * x" in tn.draw(squared_error()[1]).svg()
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="There is no dot on the PATH.")
+def test_dot_stands_in_for_a_pygraphviz_that_fails(monkeypatch):
+    monkeypatch.setattr("pygraphviz.AGraph.draw", Mock(side_effect=ValueError("no such format")))
+    assert "t1 = w * x" in tn.draw(squared_error()[1]).svg()
+
+
+def test_without_any_graphviz_there_is_text_and_advice(useless_dot, tmp_path, monkeypatch, capfd):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     loss = squared_error()[1]
     picture = tn.draw(loss)
@@ -177,7 +201,16 @@ def test_without_any_graphviz_there_is_text_and_advice(tmp_path, monkeypatch):
     assert tn.explain(loss)._repr_html_() is None
     with pytest.raises(ImportError, match="pip install pygraphviz.*apt install graphviz"):
         picture.save(tmp_path / "graph.svg")
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.iterdir()) and not capfd.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_text_is_ascii():
+    x, deep = Tensor(1000.0), layered(3)
+    deep.backward()
+    cancelled = tn.explain(np.where(x <= 0, np.exp(x), 1 + x))
+    views = [tn.draw(deep, fold=True), tn.draw(deep, max_nodes=3), tn.explain(deep), cancelled]
+    assert all(str(view).isascii() for view in views)
 
 
 def test_bad_requests_name_the_cause(tmp_path):

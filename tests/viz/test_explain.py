@@ -93,7 +93,7 @@ def test_a_rule_with_no_formula_is_named_and_keeps_its_numbers(rule, expected):
 def test_a_cancelled_infinity_is_pointed_out():
     x = Tensor(1000.0, name="x")
     steps = tn.explain(np.where(x <= 0, np.exp(x), 1 + x)).steps
-    assert [step.node.source.op.name for step in steps if "0 × ∞" in rows(step)] == ["exp"]
+    assert [step.node.source.op.name for step in steps if "0 * inf" in rows(step)] == ["exp"]
     assert steps[-1].total == 1
 
 

@@ -21,7 +21,7 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def page(browser, either_layout):
     """A tab in which a script error or a use of the network fails the test."""
     page, faults = browser.new_page(offline=True), []
     page.on("pageerror", lambda error: faults.append(error))

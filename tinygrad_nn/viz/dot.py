@@ -16,7 +16,7 @@ DIRECTIONS = {"down": "TB", "right": "LR"}
 
 
 class NoLayoutError(ImportError):
-    """Neither Graphviz's `dot` program nor pygraphviz is installed."""
+    """Neither Graphviz's `dot` program nor pygraphviz can be used."""
 
 
 def to_dot(diagram: Diagram) -> str:
@@ -60,22 +60,24 @@ def to_dot(diagram: Diagram) -> str:
 
 
 def render(source: str, format: str) -> bytes:
-    """Lay out DOT source as "svg", "png" or "pdf"."""
+    """Lay out DOT source as "svg", "png" or "pdf", with pygraphviz or else the `dot` program."""
     import graphviz
 
     if format == "png":  # sharp enough for a slide
         source = source.replace("{", "{ dpi=144", 1)
     try:
-        return graphviz.pipe("dot", format, source.encode())
-    except graphviz.ExecutableNotFound:
+        import pygraphviz
+
+        return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
+    except (ImportError, OSError, ValueError):  # absent, or built without this format
         try:
-            import pygraphviz
-        except ImportError:
+            return graphviz.pipe("dot", format, source.encode(), quiet=True)
+        except (graphviz.ExecutableNotFound, graphviz.CalledProcessError, OSError) as error:
             raise NoLayoutError(
-                "Laying out a picture needs Graphviz. Run `pip install pygraphviz`, or install the "
-                "`dot` program (`apt install graphviz`, `brew install graphviz`)."
-            ) from None
-    return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
+                "Laying out a picture needs a working Graphviz. Run `pip install pygraphviz`, or "
+                "install the `dot` program (`apt install graphviz`, `brew install graphviz`). "
+                "Printing it, or saving it as .txt, needs neither."
+            ) from error
 
 
 def _escape(text: str) -> str:
@@ -133,8 +135,8 @@ def _card(box: Box, key: str) -> str:
     note = f"  {_faint(box.note)}" if box.note else ""
     rows = [f'<td colspan="2" bgcolor="{box.fill}"><b>{_escape(box.title)}</b>{note}</td>']
     for index, row in enumerate(box.rows):
-        # Graphviz keeps a cell's id in the SVG only if the cell has a tooltip.
-        look = f'align="left" balign="left" bgcolor="{row.fill}" tooltip=" "'
+        # Graphviz keeps a cell's id in the SVG only if it has a tooltip, and 2.42 a target too.
+        look = f'align="left" balign="left" bgcolor="{row.fill}" tooltip=" " target="_self"'
         text = f'<font face="{MONO}" point-size="11">{_lines(row.text)}</font>'
         rows.append(
             f'<td id="{key}-label{index}" {look}>{_faint(row.label)}</td>'

@@ -60,8 +60,8 @@ def curves(
     `spread` is a pair, for J_train and J_cv: how far to shade on either side of each point.
     A ladder such as 0, 0.01, 0.02, 0.04, ... and values that are not numbers are spaced evenly.
 
-    >>> curves([0, 0.1, 1, 10], [1, 2, 3, 6], [9, 5, 4, 7], "λ", best=1).get_xlabel()
-    'λ'
+    >>> curves([0, 0.1, 1, 10], [1, 2, 3, 6], [9, 5, 4, 7], "L2", best=1).get_xlabel()
+    'L2'
     """
     values = list(x)
     if not len(values) == len(train) == len(cv):

@@ -52,7 +52,7 @@ class Step:
         if self.rule.with_numbers not in (None, inline(self.raw)):
             rows.append(Row("in numbers", str(self.rule.with_numbers)))
         if self._is_overruled():
-            rows.append(Row("0 × ∞", "A zero upstream gradient cancels the infinite slope."))
+            rows.append(Row("0 * inf", "A zero upstream gradient cancels the infinite slope."))
         if axes := self.summed_axes:
             rows.append(Row("rule gives", show(self.raw)))
             stretch = f"from {np.shape(self.contribution)} to {np.shape(self.raw)}"

@@ -135,7 +135,7 @@ def _layer(scope: Scope, members: list[Vertex], shading: _Shading) -> Box:
         rows += shading.rows(vertex, f"{vertex.name.rpartition('/')[2]}.grad")
     steps = [vertex.source.op.name for vertex in operations]
     summary = ", ".join(steps) if len(steps) <= 4 else f"{len(steps):,} ops"
-    note = f"{summary} → {np.shape(result.value)}"
+    note = f"{summary} -> {np.shape(result.value)}"
     return Box(scope[-1], note, rows, colors.LAYER, cluster=scope[:-1])
 
 
