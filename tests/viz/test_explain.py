@@ -6,6 +6,7 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor, dispatch
 from tinygrad_nn.autograd.ops import neural
+from tinygrad_nn.viz.explain.steps import forward_rows
 
 
 def rows(step):
@@ -28,6 +29,79 @@ def test_paths_add_up_before_a_gradient_is_passed_on():
     assert "u.grad waits for 2 more paths" in str(explanation)
     assert rows(explanation.steps[-1])["in numbers"] == "13 * 2"
     assert x.grad is None and u.grad is None
+
+
+def test_earlier_paths_are_named():
+    x = Tensor(np.ones((3, 3)), name="x")
+    a, b = np.sin(x), np.cos(x)
+    last = tn.explain(np.sum(a + b), names=locals()).steps[-1]
+    assert last.node.name == "a" and rows(last)["earlier paths"].startswith("through b:")
+    many = tn.explain(sum(np.sum(x * k) for k in range(7))).steps[-1]
+    assert "and 2 more:" in rows(many)["earlier paths"]
+
+
+def test_large_arrays_show_their_shapes():
+    W = Tensor(np.ones((9, 7)), name="W")
+    shown = rows(tn.explain(np.sum(np.ones((8, 9)) @ W)).steps[-1])
+    for label, shape in {"upstream": (8, 7), "where": (8, 9), "contribution": (9, 7)}.items():
+        assert f"shape {shape}" in shown[label]
+
+
+def test_a_slash_in_a_users_name_stays():
+    assert formulas(Tensor(2.0, name="km/h") ** 3) == ["loss.grad * 3 * (km/h)**2"]
+
+
+def gives(working, result):
+    """Whether a reader who types in `working` gets `result`, to the digits that it shows."""
+    value = eval(working, {**vars(np), **vars(neural)})
+    digits = len(result.partition("e")[0].replace(".", "").lstrip("-0"))
+    return float(f"{value:.{max(digits, 4)}g}") == float(result)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.tanh(x - 7),
+        lambda x: (x + 1000) - 1000.987654,
+        lambda x: tn.sigmoid(x + 11) * x,
+        lambda x: np.exp2(x * 30) / np.sqrt(x),
+        lambda x: np.sin(x) * 1000 - np.sin(x) * 999.99,
+    ],
+)
+def test_the_working_gives_its_result_as_shown(f, dtype):
+    for x in np.random.default_rng(0).uniform(0.5, 2, 10):
+        explanation = tn.explain(f(Tensor(x, dtype=dtype)))
+        forward = [forward_rows(vertex)[1] for vertex in explanation.vertices if vertex.inputs]
+        for lines in [*forward, *(step.rows() for step in explanation.steps)]:
+            shown = {row.label: row.text for row in lines}
+            assert dtype == "float32" or "rounding" not in shown
+            result = shown.get("rounding") or shown.get("result") or shown["contribution"]
+            if "in numbers" in shown:
+                assert gives(shown["in numbers"], result.split()[-1]), shown
+            if "earlier paths" in shown:
+                terms, total = (
+                    line.partition("= ")[2] for line in shown["running sum"].split("\n")
+                )
+                assert gives(terms, total), shown
+
+
+def test_a_result_that_float32_has_spoiled_is_pointed_out():
+    lossy = tn.Op("lossy", lambda x: x, lambda g, out, x: g * (x + 1e8 - 1e8))
+    shown = rows(tn.explain(lossy(Tensor(1.5, dtype="float32"))).steps[0])
+    assert shown["contribution"] == "0" and shown["rounding"].split()[-1] == "1.5"
+
+
+def test_the_text_shows_the_digits_that_cancel():
+    assert "loss = x - 1000 = 0.4" in str(tn.explain(Tensor(1000.4, name="x") - 1000))
+    assert "x = 1000.4" in str(tn.explain(Tensor(1000.4, name="x") - 1000))
+    assert "= 1000.456 - 1000 = 0.456" in str(tn.explain(Tensor(1000.456) - 1000))
+
+
+def test_a_broadcast_shows_the_digits_that_cancel():
+    step = tn.explain(np.sum(Tensor(1.0) * np.array([1.23456, -1.23]))).steps[-1]
+    assert rows(step)["rule gives"] == "[1.23456 -1.23]"
+    assert rows(step)["contribution"] == "0.00456"
 
 
 def test_a_broadcast_is_summed_away():

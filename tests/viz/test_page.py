@@ -1,3 +1,4 @@
+import io
 import re
 import shutil
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn import Tensor
+from tinygrad_nn import Tensor, nn
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
@@ -102,6 +103,95 @@ def test_names_stay_text_in_a_notebook(page, awkward_names):
     frame.locator("#last").click()
     assert set(awkward_names) <= set(frame.locator("#graph text").all_text_contents())
     assert frame.locator("#title").text_content().endswith("back to (<lambda>)")
+
+
+def test_a_notebook_that_strips_the_frame_keeps_the_text(page, awkward_names):
+    explanation = tn.explain(sum(Tensor(1.0, name=name) for name in awkward_names))
+    page.set_content(re.sub("<iframe.*</iframe>", "", explanation._repr_html_(), flags=re.S))
+    page.click("summary")
+    assert page.inner_text("pre") == str(explanation)
+
+
+def network():
+    tn.random.set_seed(0)
+    hidden = [nn.Dense(6, "tanh", kernel_regularizer=nn.L2(0.01)), nn.Dense(8, "relu")]
+    model = nn.Sequential([nn.Input((3,)), *hidden, nn.Dense(1)])
+    model.compile(loss="mse")
+    data = np.random.default_rng(0).normal(size=(4, 4))
+    return tn.explain(model.compute_loss(data[:, :3], data[:, 3:]))
+
+
+# Steps through the whole page, and lists what a reader would stumble over.
+INSPECT = """() => {
+  const $ = (selector) => document.querySelector(selector), faults = [];
+  const inside = (inner, outer) => {
+    const [a, b] = [inner.getBoundingClientRect(), outer.getBoundingClientRect()];
+    return a.left >= b.left && a.right <= b.right && a.top >= b.top && a.bottom <= b.bottom;
+  };
+  let rows = 0;
+  for (let step = 0; step <= $("#slider").max; step++) {
+    const check = (holds, fault) => holds || faults.push(`${$("#phase").textContent}: ${fault}`);
+    for (const end of $(".edge.lit title")?.textContent.split("->") ?? [])
+      check(inside($(`#${end}`), $("#graph")), "a card is off screen");
+    check(inside($("#title"), $("aside")), "the title is hidden");
+    for (const part of ["html", "aside"])
+      check($(part).scrollWidth <= $(part).clientWidth, `${part} is too wide`);
+    const texts = document.createTreeWalker($("#working"), NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+      for (const row of texts.currentNode.data.matchAll(/\\[[-\\d .,e]+\\]/g)) {
+        const range = new Range();
+        range.setStart(texts.currentNode, row.index);
+        range.setEnd(texts.currentNode, row.index + row[0].length);
+        check(range.getBoundingClientRect().height < 20, `${row[0]} wraps`);
+        rows++;
+      }
+    }
+    $("aside").scrollTop = 1e4;
+    $("#next").click();
+  }
+  return { faults, rows };
+}"""
+
+
+@pytest.mark.parametrize("width", [390, 1024, 1280])
+def test_every_step_can_be_read(page, width):
+    page.set_viewport_size({"width": width, "height": 720})
+    vector = Tensor(np.linspace(-1, 1, 6) / 7000)
+    for explanation in network(), tn.explain(np.sum(np.tanh(vector) * vector)):
+        page.goto("about:blank")
+        page.set_content(explanation.html())
+        found = page.evaluate(INSPECT)
+        assert found["faults"] == [] and found["rows"] > 20
+
+
+def test_the_end_of_each_pass_is_announced(page):
+    page.set_content(tn.explain(np.sin(Tensor(1.0) * 2)).html())
+    said = []
+    for _ in range(5):
+        said.append(page.inner_text("#end").partition(" is over")[0])
+        page.click("#next")
+    assert said == ["", "The forward pass", "", "", "The backward pass"]
+
+
+def test_the_slider_agrees_with_the_page_after_the_browsers_back_button(page, tmp_path):
+    explanation = tn.explain(np.sin(Tensor(1.0) * 2))
+    page.goto(explanation.save(tmp_path / "first.html").as_uri())
+    page.locator("#slider").fill("3")
+    page.goto(explanation.save(tmp_path / "second.html").as_uri())
+    page.go_back()
+    page.wait_for_timeout(100)  # the browser restores a form after the page has loaded
+    state = page.input_value("#slider"), page.text_content("#phase")
+    assert state in [("0", "Forward 1 of 2"), ("3", "Backward 1 of 2")]
+
+
+@pytest.mark.parametrize("scheme, low, high", [("light", 200, 255), ("dark", 0, 70)])
+def test_the_page_follows_the_readers_theme(page, scheme, low, high):
+    image = pytest.importorskip("PIL.Image")
+    page.emulate_media(color_scheme=scheme)
+    page.set_content(tn.explain(np.sin(Tensor(1.0) * 2)).html())
+    for part in ("nav", "aside", "g.node.lit"):
+        pixels = np.array(image.open(io.BytesIO(page.locator(part).screenshot())).convert("L"))
+        assert low <= np.median(pixels) <= high and np.ptp(pixels) > 150
 
 
 def test_a_lone_leaf_has_a_page(page):

@@ -13,14 +13,15 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.viz.diagram import Box, Diagram, Row
 from tinygrad_nn.viz.dot import NoLayoutError
-from tinygrad_nn.viz.explain.steps import Step, equation, record_steps
+from tinygrad_nn.viz.explain.steps import Step, equation, forward_rows, record_steps
 from tinygrad_nn.viz.graph.cards import describe_vertices
-from tinygrad_nn.viz.graph.formulas import definition, forward
+from tinygrad_nn.viz.graph.formulas import forward
 from tinygrad_nn.viz.graph.vertices import Vertex, read_graph
-from tinygrad_nn.viz.numbers import show
+from tinygrad_nn.viz.numbers import DIGITS, show
 from tinygrad_nn.viz.picture import Picture, format_of, write
 
 MAX_TENSORS = 500
+FINISHED = "The backward pass is over: every gradient is complete."
 
 
 class Explanation:
@@ -40,25 +41,26 @@ class Explanation:
         return write(path, content.encode())
 
     def __repr__(self) -> str:
-        values = [
-            equation(definition(vertex) if vertex.inputs else vertex.symbol, vertex.value)
-            for vertex in self.vertices
-            if vertex.kind != "constant"
-        ]
+        values = [_forward_line(vertex) for vertex in self.vertices if vertex.kind != "constant"]
         parts = ["\n".join(["Forward", *values]).replace("\n", "\n  ")]
         parts.append(f"Backward, from {self.vertices[-1].symbol}.grad = 1")
         for count, step in enumerate(self.steps, 1):
             parts.append(str(Diagram([Box(f"Step {count}: {step.title}", rows=step.rows())])))
-        return "\n\n".join(parts)
+        return "\n\n".join([*parts, FINISHED])
 
     def _repr_html_(self) -> str | None:
         try:
             document = html.escape(self.html())
         except NoLayoutError:
             return None  # the notebook then shows the text
-        # A frame keeps the page's keys, styles and ids apart from the notebook's.
-        style = "width: 100%; height: 640px; border: 1px solid #c9d0d9"
-        return f'<iframe srcdoc="{document}" sandbox="allow-scripts" style="{style}"></iframe>'
+        # A frame keeps the page's keys, styles and ids apart from the notebook's. GitHub, and
+        # Jupyter for a notebook that it does not trust, remove frames: the text is for them.
+        style = "width: 100%; height: 640px; border: 1px solid #8793a1"
+        return (
+            f'<iframe srcdoc="{document}" sandbox="allow-scripts" style="{style}"></iframe>'
+            "<details><summary>Backpropagation, step by step, as text</summary>"
+            f"<pre>{html.escape(str(self))}</pre></details>"
+        )
 
 
 def explain(loss: Tensor, *, names: Mapping[str, object] | None = None) -> Explanation:
@@ -88,6 +90,15 @@ def explain(loss: Tensor, *, names: Mapping[str, object] | None = None) -> Expla
     return Explanation(read_graph(loss, [tensor for tensor in tensors if tensor.op], names))
 
 
+def _forward_line(vertex: Vertex) -> str:
+    """With the numbers put in, if it takes more of their digits than their own lines show."""
+    if not vertex.inputs:
+        return equation(vertex.symbol, vertex.value)
+    op = forward(vertex)
+    numbers = f" = {op.with_numbers}" if op.with_numbers and op.digits > DIGITS else ""
+    return equation(f"{vertex.name} = {op.formula}{numbers}", vertex.value)
+
+
 def _page(vertices: list[Vertex], steps: list[Step]) -> str:
     """`page.html`, filled with the graph and a frame for each step."""
     root = vertices[-1]
@@ -98,7 +109,9 @@ def _page(vertices: list[Vertex], steps: list[Step]) -> str:
     edges = [(vertex, position) for vertex in vertices for position in range(len(vertex.inputs))]
     arrow = {edge: index for index, edge in enumerate(edges)}
 
-    def frame(phase: str, title: str, rows: list[Row], vertex: Vertex, **more: object) -> object:
+    def frame(
+        phase: str, title: str, rows: list[Row], vertex: Vertex, **more: object
+    ) -> dict[str, object]:
         """`vertex` is the one that this frame gives a value or, with `grad=`, a gradient."""
         working = [(row.label, row.text) for row in rows]
         return {"phase": phase, "title": title, "rows": working, "box": box[vertex], **more}
@@ -108,31 +121,25 @@ def _page(vertices: list[Vertex], steps: list[Step]) -> str:
     for count, vertex in enumerate(operations, 1):
         phase = f"Forward {count} of {len(operations)}"
         arrows = [arrow[vertex, position] for position in range(len(vertex.inputs))]
-        frames.append(
-            frame(phase, definition(vertex), _forward_rows(vertex), vertex, arrows=arrows)
-        )
+        sources = [box[x] for x in vertex.inputs]
+        frames.append(frame(phase, *forward_rows(vertex), vertex, arrows=arrows, sources=sources))
+    if frames:
+        frames[-1]["end"] = "The forward pass is over. Next comes the backward pass."
 
     start = Row("", "Backpropagation starts at the result,\nwhose derivative by itself is 1.")
     title = f"{root.symbol}.grad = 1"
-    frames.append(frame("Backward", title, [start], root, arrows=[], grad=show(seed)))
+    frames.append(frame("Backward", title, [start], root, grad=show(seed)))
     for count, step in enumerate(steps, 1):
         phase, arrows = f"Backward {count} of {len(steps)}", [arrow[step.node, step.position]]
         total = show(step.total)
-        shown = {"arrows": arrows, "grad": total, "partial": step.paths_left > 0}
-        frames.append(frame(phase, step.title, step.rows(), step.input, **shown))
+        shown = {"sources": [box[step.node]], "grad": total, "partial": step.paths_left > 0}
+        frames.append(frame(phase, step.title, step.rows(), step.input, arrows=arrows, **shown))
         _make_room(diagram.boxes[box[step.input]].rows, total)
+    frames[-1]["end"] = FINISHED
 
     data = json.dumps({"graph": Picture(diagram).svg(), "frames": frames})
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     return template.replace("{{data}}", data.replace("<", "\\u003c"))  # no name can end the script
-
-
-def _forward_rows(vertex: Vertex) -> list[Row]:
-    working = forward(vertex)
-    rows = [Row("where", "\n".join(equation(*item) for item in working.operands.items()))]
-    if working.with_numbers:
-        rows.append(Row("in numbers", working.with_numbers))
-    return [*rows, Row("result", equation(vertex.symbol, vertex.value))]
 
 
 def _make_room(rows: list[Row], partial_sum: str) -> None:

@@ -7,9 +7,11 @@ import numpy as np
 
 from tinygrad_nn.autograd.edges import edges
 from tinygrad_nn.viz.diagram import Row
-from tinygrad_nn.viz.graph.formulas import Working, definition, local_rule
+from tinygrad_nn.viz.graph.formulas import definition, forward, local_rule
 from tinygrad_nn.viz.graph.vertices import Vertex
-from tinygrad_nn.viz.numbers import Value, inline, show
+from tinygrad_nn.viz.numbers import DIGITS, Value, as_shown, digits_needed, inline, is_small, show
+
+MAX_WIDTH = 44  # characters, which fit a phone
 
 
 @dataclass(eq=False, repr=False)
@@ -20,12 +22,28 @@ class Step:
     input: Vertex
     position: int
     upstream: Value  # d(loss)/d(node)
-    rule: Working
     raw: Value  # what the rule gave
     contribution: Value  # the same, with any broadcast summed away
-    before: Value | None  # the input's gradient before this step; None if this is its first path
-    total: Value  # and after it
-    paths_left: int  # how many later steps add to the same input
+    total: Value  # the input's gradient after this step
+    earlier: list["Step"]  # the steps that added to it before
+    paths_left: int  # how many add to it later
+
+    def __post_init__(self) -> None:
+        """From the last line of the working to the first, find the digits that each must show."""
+        self.before = self.earlier[-1].total if self.earlier else None
+        terms = [self.contribution] if self.before is None else [self.before, self.contribution]
+        self._term_digits, self._sum_rounding = digits_needed(
+            lambda digits: sum(as_shown(term, digits) for term in terms), terms, self.total
+        )
+        self._raw_digits, self._raw_rounding = digits_needed(
+            lambda digits: np.sum(as_shown(self.raw, digits), self.summed_axes).reshape(
+                np.shape(self.contribution)
+            ),
+            [self.raw],
+            self.contribution,
+            self._term_digits,
+        )
+        self.rule = local_rule(self.node, self.position, self.upstream, self.raw, self._raw_digits)
 
     @property
     def title(self) -> str:
@@ -40,38 +58,45 @@ class Step:
 
     def rows(self) -> list[Row]:
         """The working, line by line."""
-        target = f"{self.input.symbol}.grad"
-        upstream = f"{self.node.symbol}.grad"
-        rows = [
-            Row("upstream", equation(upstream, self.upstream)),
-            Row("local rule", self.rule.formula),
+        rule, upstream = self.rule, f"{self.node.symbol}.grad"
+        operands = {name: value for name, value in rule.operands.items() if name != upstream}
+        is_obvious = rule.with_numbers == inline(self.raw, rule.digits)
+        lines = [
+            ("upstream", equation(upstream, self.upstream, rule.digits)),
+            ("local rule", rule.formula),
+            ("where", equations(operands, rule.digits)),
+            ("in numbers", None if is_obvious else rule.with_numbers),
+            ("rounding", rule.rounding),
         ]
-        operands = [equation(*item) for item in self.rule.operands.items() if item[0] != upstream]
-        if operands:
-            rows.append(Row("where", "\n".join(operands)))
-        if self.rule.with_numbers not in (None, inline(self.raw)):
-            rows.append(Row("in numbers", str(self.rule.with_numbers)))
         if self._is_overruled():
-            rows.append(Row("0 * inf", "A zero upstream gradient cancels the infinite slope."))
+            lines[-1] = "0 * inf", "A zero upstream gradient cancels the infinite slope."
         if axes := self.summed_axes:
-            rows.append(Row("rule gives", show(self.raw)))
             stretch = f"from {np.shape(self.contribution)} to {np.shape(self.raw)}"
             along = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
-            rows.append(
-                Row(
+            lines += [
+                ("rule gives", _spelled(self.raw, self._raw_digits)),
+                (
                     "broadcast",
                     f"{self.input.symbol} was stretched {stretch},\nso sum over {along}.",
-                )
-            )
-        rows.append(Row("contribution", show(self.contribution)))
+                ),
+                ("rounding", self._raw_rounding),
+            ]
+        lines.append(("contribution", _spelled(self.contribution, self._term_digits)))
+        lines += [*self._running_sum(), ("rounding", self._sum_rounding), ("", self._outlook())]
+        return [Row(label, text) for label, text in lines if text]
+
+    def _running_sum(self) -> list[tuple[str, str]]:
+        target, digits = f"{self.input.symbol}.grad", self._term_digits
         if self.before is None:
-            rows.append(Row("running sum", equation(target, self.total)))
-        else:
-            terms = inline(self.before), inline(self.contribution)
-            working = f"{terms[0]} + {terms[1]}" if terms[0] else "earlier paths + this one"
-            total = equation(" " * len(target), self.total)
-            rows.append(Row("running sum", f"{target} = {working}\n{total}"))
-        return [*rows, Row("", self._outlook(target))]
+            return [("running sum", equation(target, self.total))]
+        paths = ", ".join(step.node.symbol for step in self.earlier[:4])
+        paths += f" and {len(self.earlier) - 4} more" * (len(self.earlier) > 4)
+        terms = inline(self.before, digits), inline(self.contribution, digits)
+        working = f"{terms[0]} + {terms[1]}" if terms[0] else "earlier paths + contribution"
+        return [
+            ("earlier paths", f"through {paths}:\n{_spelled(self.before, digits)}"),
+            ("running sum", f"{target} = {working}\n{equation(' ' * len(target), self.total)}"),
+        ]
 
     @np.errstate(all="ignore")
     def _is_overruled(self) -> bool:
@@ -81,7 +106,8 @@ class Step:
         plain = rule(self.upstream, self.node.value, *node.input_values, **node.options)
         return np.isnan(plain).sum() > np.isnan(self.raw).sum()
 
-    def _outlook(self, target: str) -> str:
+    def _outlook(self) -> str:
+        target = f"{self.input.symbol}.grad"
         if not self.paths_left:
             return f"{target} is complete."
         paths = "1 more path" if self.paths_left == 1 else f"{self.paths_left} more paths"
@@ -95,30 +121,52 @@ class Step:
 def record_steps(vertices: list[Vertex]) -> list[Step]:
     """Watch the engine's own backward walk from the last vertex. No `.grad` is written."""
     vertex_of = {id(vertex.source): vertex for vertex in vertices}
-    paths_left = Counter(x for vertex in vertices for x in vertex.inputs)
-    totals: dict[Vertex, Value] = {}
+    paths = Counter(x for vertex in vertices for x in vertex.inputs)
+    into: dict[Vertex, list[Step]] = {vertex: [] for vertex in vertices}
     steps = []
     for edge in edges(vertices[-1].source):
         node = vertex_of[id(edge.node)]
         target = node.inputs[edge.position]
-        paths_left[target] -= 1
+        earlier = into[target]
         step = Step(
             node=node,
             input=target,
             position=edge.position,
             upstream=edge.upstream,
-            rule=local_rule(node, edge),
             raw=edge.raw,
             contribution=edge.contribution,
-            before=totals.get(target),
             total=edge.total,
-            paths_left=paths_left[target],
+            earlier=earlier,
+            paths_left=paths[target] - len(earlier) - 1,
         )
-        totals[target] = edge.total
+        into[target] = [*earlier, step]
         steps.append(step)
     return steps
 
 
-def equation(name: str, value: Value) -> str:
-    """`name = value`, with the later lines of the value under its first."""
-    return f"{name} = " + show(value).replace("\n", "\n" + " " * (len(name) + 3))
+def forward_rows(vertex: Vertex) -> tuple[str, list[Row]]:
+    """The title and the working of one step of the forward pass."""
+    op = forward(vertex)
+    lines = [
+        ("where", equations(op.operands, op.digits)),
+        ("in numbers", op.with_numbers),
+        ("result", equation(vertex.symbol, vertex.value)),
+        ("rounding", op.rounding),
+    ]
+    return f"{vertex.name} = {op.formula}", [Row(label, text) for label, text in lines if text]
+
+
+def equations(values: dict[str, Value], digits: int = DIGITS) -> str:
+    return "\n".join(equation(name, value, digits) for name, value in values.items())
+
+
+def equation(name: str, value: Value, digits: int = DIGITS) -> str:
+    """`name = value`. An array that would not fit beside its name goes under it."""
+    lines = _spelled(value, digits).split("\n")
+    if np.ndim(value) and len(name) + 3 + max(map(len, lines)) > MAX_WIDTH:
+        return "\n".join([f"{name} =", *lines])
+    return f"{name} = " + ("\n" + " " * (len(name) + 3)).join(lines)
+
+
+def _spelled(value: Value, digits: int) -> str:
+    return show(value, digits) if is_small(value) else f"shape {np.shape(value)}\n{show(value)}"

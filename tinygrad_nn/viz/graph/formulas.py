@@ -1,14 +1,13 @@
 """Formulas as text. A rule's formula is found by running it on the compiler's tracers."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinygrad_nn import dispatch
 from tinygrad_nn.autograd import Op, Tensor, modes
-from tinygrad_nn.autograd.edges import Edge
 from tinygrad_nn.autograd.ops.table import OPS
 from tinygrad_nn.compiler.trace.program import Node
 from tinygrad_nn.compiler.trace.tracer import Recorder, Tracer
@@ -16,7 +15,7 @@ from tinygrad_nn.support import notation
 from tinygrad_nn.support.nested import map_leaves
 from tinygrad_nn.support.notation import Formula
 from tinygrad_nn.viz.graph.vertices import Vertex
-from tinygrad_nn.viz.numbers import Value, inline
+from tinygrad_nn.viz.numbers import DIGITS, Value, as_shown, digits_needed, inline
 
 MAX_LENGTH = 300  # characters: a longer formula explains nothing
 
@@ -27,35 +26,43 @@ class Working(NamedTuple):
     formula: str
     operands: dict[str, Value]  # the values of the names in the formula
     with_numbers: str | None  # the formula with those put in, unless one is too large
+    digits: int  # how many of theirs must be shown for the formula to give its result
+    rounding: str  # a remark, if no number of digits does
 
 
 def definition(vertex: Vertex) -> str:
     """How an op's result was computed, such as `z = x @ W`."""
-    formula = forward(vertex).formula if vertex.inputs else f"{vertex.source.op.name}(...)"
-    return f"{vertex.name} = {formula}"
+    if not vertex.inputs:
+        return f"{vertex.name} = {vertex.source.op.name}(...)"
+    sheet = _Sheet()
+    return f"{vertex.name} = {sheet.write(sheet.op_of(vertex))}"
 
 
 def forward(vertex: Vertex) -> Working:
     """The op that made `vertex`."""
-    sheet, node = _Sheet(), vertex.source
-    return sheet.work(Node(node.shape, node.dtype, node.op, sheet.inputs(vertex), node.options))
+    sheet = _Sheet()
+    return sheet.work(sheet.op_of(vertex), vertex.value)
 
 
-def local_rule(vertex: Vertex, edge: Edge) -> Working:
-    """The rule that carried `edge` back from `vertex`."""
+def local_rule(vertex: Vertex, position: int, upstream: Value, raw: Value, shown: int) -> Working:
+    """The rule that turned `upstream` into `raw`, which is to be shown to `shown` digits."""
     sheet, op, options = _Sheet(), vertex.source.op, dict(vertex.source.options)
     for key, option in options.items():
         if isinstance(option, np.ndarray) and option.dtype != bool:  # the tracer refuses a mask
             options[key] = sheet.named(key, option).value
-    g = sheet.named(f"{vertex.symbol}.grad", edge.upstream)
+    g = sheet.named(f"{vertex.symbol}.grad", upstream)
     out = sheet.named(vertex.symbol, vertex.value)
     arguments = g, out, *sheet.inputs(vertex)
     try:
         with modes.setting(modes.recording, True), np.errstate(all="ignore"):
-            return sheet.work(op.rules[edge.position](*arguments, **options), MAX_LENGTH)
+            calculation = op.rules[position](*arguments, **options)
+        sheet.write(calculation, max_length=MAX_LENGTH)
     except Exception:  # the rule ran on arrays, but may use anything that needs real ones
-        call = Op(f"{op.name}.rules[{edge.position}]", op.rules[edge.position])
-        return sheet.work(Node((), out.dtype, call, arguments, options))._replace(with_numbers=None)
+        rule: Any = partial(op.rules[position])
+        rule.__name__ = f"{op.name}.rules[{position}]"
+        sheet.operands.clear()
+        return sheet.work(Node((), out.dtype, rule, arguments, options), raw, shown)
+    return sheet.work(calculation, raw, shown)
 
 
 class _Sheet(Recorder):
@@ -68,6 +75,7 @@ class _Sheet(Recorder):
     def __init__(self) -> None:
         super().__init__()
         self.names: dict[Node, str] = {}
+        self.operands: dict[str, Value] = {}  # those that `write` has met
 
     def named(self, name: str, value: Value) -> Tensor:
         node = self.input(np.asarray(value)).node
@@ -85,27 +93,37 @@ class _Sheet(Recorder):
     def record(self, function: Any, args: Any, options: dict[str, Any]) -> Tracer:
         return _Branching(self, super().record(function, args, options).node)
 
-    def work(self, result: object, max_length: float = np.inf) -> Working:
-        operands: dict[str, Value] = {}
+    def op_of(self, vertex: Vertex) -> Node:
+        node = vertex.source
+        return Node(node.shape, node.dtype, node.op, self.inputs(vertex), node.options)
 
-        def by_name(value: Value, name: str | None) -> object:
+    def work(self, calculation: object, result: Value, shown: int = DIGITS) -> Working:
+        def redo(digits: int) -> Value:
+            return self._fold(calculation, lambda value, _: as_shown(value, digits), _run)
+
+        self.write(calculation)
+        digits, rounding = digits_needed(redo, [*self.operands.values()], result, shown)
+        numbers = self._fold(calculation, lambda value, _: _written(value, digits), _call)
+        text = notation.literal(numbers).text
+        with_numbers = None if "<array" in text or len(text) > MAX_LENGTH else text
+        return Working(
+            self.write(calculation, digits), self.operands, with_numbers, digits, rounding
+        )
+
+    def write(self, calculation: object, digits: int = DIGITS, max_length: float = np.inf) -> str:
+        def leaf(value: Value, name: str | None) -> object:
             if name is None:
-                return _written(value)
-            operands[name] = value
+                return _written(value, digits)
+            self.operands[name] = value
             return Formula(name)
 
-        def write(function: Callable[..., Any], args: Any, options: Any) -> Formula:
+        def call(function: Callable[..., Any], args: Any, options: Any) -> Formula:
             formula = _call(function, args, options)
             if len(formula.text) > max_length:
                 raise OverflowError("The formula is too long to read.")
             return formula
 
-        formula, with_numbers = notation.literal(self._fold(result, by_name, write)).text, None
-        if all(map(inline, operands.values())):
-            with suppress(OverflowError):
-                in_numbers = self._fold(result, lambda value, _: _written(value), write)
-                with_numbers = notation.literal(in_numbers).text
-        return Working(formula, operands, with_numbers)
+        return notation.literal(self._fold(calculation, leaf, call)).text
 
     def _fold(self, x: Any, leaf: Callable[..., Any], call: Callable[..., Any]) -> Any:
         """Go through the calculation of `x`, with `leaf(value, name)` for each value that it starts
@@ -127,6 +145,10 @@ class _Branching(Tracer):
         return bool(self.recorder._examples[self.node])
 
 
+def _run(function: Callable[..., Any], args: Sequence[object], options: Any) -> Value:
+    return function(*args, **options)
+
+
 def _call(function: Callable[..., Any], args: Sequence[object], options: Any) -> Formula:
     if not isinstance(function, Op):
         name = "getitem" if function is dispatch.take else function.__name__
@@ -136,9 +158,9 @@ def _call(function: Callable[..., Any], args: Sequence[object], options: Any) ->
     return notation.call("", args, options, prefix=function.name)  # a user's "add" may be no sum
 
 
-def _written(value: object) -> object:
+def _written(value: object, digits: int) -> object:
     """Floats are rounded, and large arrays stand as their shapes."""
-    if not isinstance(value, float | np.generic | np.ndarray):
+    if not isinstance(value, Value):
         return value
-    text = inline(value) or f"<array {np.shape(value)}>"
+    text = inline(value, digits) or f"<array {np.shape(value)}>"
     return Formula(text, notation.UNARY if text.startswith("-") else notation.ATOM)

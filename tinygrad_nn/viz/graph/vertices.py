@@ -27,9 +27,9 @@ class Vertex:
     @property
     def symbol(self) -> str:
         """The name as it stands in a formula, where hidden/kernel would read as a division."""
-        if re.fullmatch(r"[^\W\d]\w*(/\w+)*(#\d+)?", self.name):
-            return self.name.replace("/", ".")
-        return f"({self.name})"
+        is_weight = self.scope and self.name.startswith(f"{self.scope[-1]}/")
+        name = self.name.replace("/", ".") if is_weight else self.name
+        return name if re.fullmatch(r"[^\W\d]\w*(\.\w+)*(#\d+)?", name) else f"({self.name})"
 
 
 def read_graph(
