@@ -1,12 +1,13 @@
 """The one source of randomness: initial weights, shuffling and dropout all come from here."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
 
-_shared = np.random.default_rng()
+_shared, _is_seeded = np.random.default_rng(), False
 _override: ContextVar[np.random.Generator | None] = ContextVar("generator", default=None)
 
 
@@ -17,9 +18,9 @@ def set_seed(seed: int) -> None:
     >>> set_seed(1); generator().random() == first
     True
     """
-    global _shared
+    global _shared, _is_seeded
     if _override.get() is None:
-        _shared = np.random.default_rng(seed)
+        _shared, _is_seeded = np.random.default_rng(seed), seed is not None
     else:
         _override.set(np.random.default_rng(seed))
 
@@ -37,3 +38,13 @@ def using(seed: int | np.random.Generator) -> Iterator[None]:
         yield
     finally:
         _override.reset(token)
+
+
+def _part_from_parent() -> None:
+    """A forked process inherits the generator, so unseeded workers would all draw the same."""
+    if not _is_seeded:
+        _shared.bit_generator.state = np.random.default_rng().bit_generator.state
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_part_from_parent)
