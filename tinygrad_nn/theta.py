@@ -17,7 +17,9 @@ import numpy as np
 from tinygrad_nn import nn, random
 from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.data import checks
-from tinygrad_nn.data.reading import read
+from tinygrad_nn.data.numbers import as_floats
+from tinygrad_nn.data.reading import check_paired, read
+from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.nn.component import number, whole_number
 from tinygrad_nn.support import rolling
 from tinygrad_nn.support.text import table
@@ -58,7 +60,9 @@ class Working:
             if layer in self.z:  # the input layer has none
                 shown[f"z({layer})"] = self.z[layer]
             shown[f"a({layer})"] = a
-        shown |= {f"δ({layer})": self.delta[layer] for layer in sorted(self.delta, reverse=True)}
+        shown |= {
+            f"delta({layer})": self.delta[layer] for layer in sorted(self.delta, reverse=True)
+        }
         with np.printoptions(precision=4, threshold=8, edgeitems=3, linewidth=200):
             rows = [(name, value.shape, str(value[0])) for name, value in shown.items()]
         return table(["", "shape", "first example"], rows)
@@ -152,7 +156,7 @@ def unroll(thetas: Sequence[Any], order: Order = "F") -> np.ndarray:
     >>> unroll([[[1, 2], [3, 4]], [[5]]])
     array([1., 3., 2., 4., 5.])
     """
-    return np.concatenate([np.asarray(theta, FLOAT).ravel(order) for theta in thetas])
+    return np.concatenate([as_floats(value_of(theta), FLOAT).ravel(order) for theta in thetas])
 
 
 def roll(vector: Any, shapes: Sequence[tuple[int, ...]], order: Order = "F") -> Thetas:
@@ -161,7 +165,7 @@ def roll(vector: Any, shapes: Sequence[tuple[int, ...]], order: Order = "F") -> 
     >>> roll([1, 3, 2, 4, 5], [(2, 2), (1, 1)])[0].tolist()
     [[1.0, 2.0], [3.0, 4.0]]
     """
-    return rolling.roll(np.array(vector, FLOAT), shapes, order)
+    return rolling.roll(as_floats(value_of(vector), FLOAT), shapes, order)
 
 
 def random_thetas(sizes: Sequence[int], epsilon: float | None = None) -> Thetas:
@@ -200,25 +204,25 @@ def to_thetas(net: Any) -> Thetas:
     """
     if isinstance(net, nn.Layer):
         net = [np.column_stack([x.bias.value, x.kernel.value.T]) for x in _dense_layers(net)]
-    thetas = [read(theta, f"Θ({n})", FLOAT).astype(FLOAT) for n, theta in enumerate(net, start=1)]
+    thetas = [read(theta, f"Theta{n}", FLOAT).astype(FLOAT) for n, theta in enumerate(net, start=1)]
     shapes = [theta.shape for theta in thetas]
     if not shapes or any(len(shape) != 2 for shape in shapes):
         raise ValueError(f"Expected a list of matrices, [Theta1, Theta2], but got {shapes!s:.60}.")
     for n, ((units, _), (_, columns)) in enumerate(pairwise(shapes), start=2):
         if columns != units + 1:
             raise ValueError(
-                f"Θ({n}) has {columns} columns, but needs {units + 1}: one for the bias and one "
-                f"for each row of Θ({n - 1}). Is a matrix transposed, or its bias column missing?"
+                f"Theta{n} has {columns} columns, but needs {units + 1}: one for the bias and one "
+                f"for each row of Theta{n - 1}. Is a matrix transposed, or its bias column missing?"
             )
     return thetas
 
 
 def _dense_layers(net: nn.Layer) -> list[Any]:
     if type(net) is not nn.Sequential:
-        raise TypeError(f"Θ matrices describe a Sequential, not a {type(net).__name__}.")
+        raise TypeError(f"Thetas describe a Sequential, not a {type(net).__name__}.")
     for layer in net.layers:
         if type(layer) is not nn.Dense or not layer.use_bias:
-            raise TypeError(f"Θ matrices describe Dense layers with biases; {layer.name} is none.")
+            raise TypeError(f"Thetas describe Dense layers with biases; {layer.name} is none.")
         if not layer.built:
             raise ValueError(f"{layer.name} has no weights yet. Start with Input(shape=...).")
     return net.layers
@@ -230,7 +234,7 @@ def _activations(net: Any) -> list[str]:
     names = {function: name for name, function in nn.activations.BY_NAME.items()}
     g = [names.get(layer.activation, "your own") for layer in net.layers]
     if not set(g[:-1]) <= set(HIDDEN) or g[-1] not in HIDDEN | OUTPUT:
-        raise ValueError(f"The activations are {g}, but the δ equations here know {list(HIDDEN)}.")
+        raise ValueError(f"The activations are {g}, but backprop here knows {list(HIDDEN)}.")
     return g
 
 
@@ -240,7 +244,7 @@ def _features(net: Any, thetas: Thetas, X: Any) -> np.ndarray:
         X = X[:, None] if inputs == 1 else X[None]
     if X.shape[1:] != (inputs,):
         raise ValueError(
-            f"X has shape {X.shape}, but Θ(1) takes rows of {inputs} features. The bias unit is "
+            f"X has shape {X.shape}, but Theta1 takes rows of {inputs} features. The bias unit is "
             "added for you, so X needs no column of ones."
         )
     return X.astype(FLOAT)
@@ -249,6 +253,7 @@ def _features(net: Any, thetas: Thetas, X: Any) -> np.ndarray:
 def _problem(net: Any, X: Any, Y: Any, lam: float) -> tuple[Thetas, list[str], Any, Any]:
     """The matrices, the activations, X and one-hot Y, all checked."""
     number("lam", lam)
+    check_paired(X, Y)
     thetas, g = to_thetas(net), _activations(net)
     if g[-1] not in OUTPUT:
         raise ValueError(f"The lecture's cost needs a sigmoid or softmax output, not {g[-1]}.")

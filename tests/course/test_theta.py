@@ -85,7 +85,7 @@ def test_data_as_users_hold_it(y):
 
 def test_the_working_is_shown_in_the_order_it_is_done():
     lines = str(theta.backprop(THETAS, X, Y)).splitlines()[2:]
-    expected = "a(1) z(2) a(2) z(3) a(3) z(4) a(4) δ(4) δ(3) δ(2)"
+    expected = "a(1) z(2) a(2) z(3) a(3) z(4) a(4) delta(4) delta(3) delta(2)"
     assert " ".join(line.split()[0] for line in lines) == expected
 
 

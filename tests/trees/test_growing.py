@@ -169,3 +169,40 @@ def test_a_column_of_distinct_strings_takes_memory_in_step_with_its_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * n  # one-hot coding would take n bytes a row at the least
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_printed_rule_is_the_rule(dtype):
+    rng = np.random.default_rng(0)
+    pairs = [(7.8, 8.1), (0.1, 0.2), (1, 1 + 2**-23), (1 + 2**-23, 1 + 2**-22)]
+    for pair in np.array([*pairs, *np.sort(rng.normal(size=(30, 2)))], dtype):
+        tree = Classifier().fit(pair, [0, 1])
+        printed = float(tree.root.test.removeprefix("x0 <= "))
+        x = np.array([*pair, printed, np.nextafter(dtype(printed), dtype(99))], dtype)
+        assert tree.predict(x).tolist() == (x > printed).tolist() == [0, 1, 0, 1]
+    assert Classifier().fit([7.8, 8.1], [0, 1]).root.test == "x0 <= 7.95"
+
+
+@pytest.mark.parametrize("criterion", IMPURITY)
+@pytest.mark.parametrize("dtype", [bool, np.uint8, float])
+def test_yes_no_columns_match_scikit_learn(criterion, dtype):
+    rng = np.random.default_rng(0)
+    X = rng.random((9000, 11)) < np.linspace(0.2, 0.99, 11)
+    y = X @ rng.normal(size=11) + rng.normal(size=9000)
+    kinds = Regressor, peer.DecisionTreeRegressor
+    if criterion != "squared_error":
+        kinds, y = (Classifier, peer.DecisionTreeClassifier), np.digitize(y, [-1, 0, 1])
+    X = np.asfortranarray(X, dtype)
+    ours, theirs = (kind(criterion=criterion, min_samples_leaf=100).fit(X, y) for kind in kinds)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X))
+    np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-12)
+
+
+def test_a_full_regression_tree_takes_a_few_times_its_data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 200))
+    tracemalloc.start()
+    Regressor().fit(X, X[:, 0] + rng.normal(size=2000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * X.nbytes

@@ -6,6 +6,8 @@ import numpy as np
 
 from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
 
+MAX_CLASSES = 100
+
 
 def is_alignable(shape: Shape, wanted: Shape) -> bool:
     """(m,) and (m, 1) mean the same thing."""
@@ -42,7 +44,16 @@ def check_probabilities(y: Any, name: str, advice: str) -> None:
         return
     low, high = values.min(), values.max()
     if low < 0 or high > 1:
+        if name == "y" and not _are_labels(values):
+            advice = f"It runs from {low:g} to {high:g}: scale it to that range, or use 'mse'."
         refuse((values < 0) | (values > 1), values, name, f"must be within [0, 1]. {advice}")
+
+
+def _are_labels(y: np.ndarray) -> bool:
+    """Could these be class labels, one to a row or two in all, and not quantities like pixels?"""
+    count = len(np.unique(y))
+    is_few = count <= (MAX_CLASSES if y.size == len(y) else 2) and np.ptp(y * 1.0) < MAX_CLASSES
+    return bool(is_few and (y == np.round(y)).all())
 
 
 def check_labels(y: Any, classes: int) -> None:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.dispatch import Array, value_of
-
-MAX_CLASSES = 100
+from tinygrad_nn.data.checks import MAX_CLASSES
+from tinygrad_nn.data.reading import read_cells
+from tinygrad_nn.dispatch import Array
 
 
 def decide(outputs: Array, one_class: bool, cut: float = 0.5) -> Array:
@@ -16,7 +16,7 @@ def decide(outputs: Array, one_class: bool, cut: float = 0.5) -> Array:
 
 def true_labels(y: Any) -> np.ndarray:
     """A label per row, from labels or one-hot rows."""
-    array = _as_array(y)
+    array = read_cells(y, "y")
     if array.dtype.kind == "f" and (fractions := array[array % 1 > 0]).size:
         raise ValueError(f"The true labels hold {fractions[0]:g}, which is not a class.")
     if not _has_many_columns(array):
@@ -26,18 +26,18 @@ def true_labels(y: Any) -> np.ndarray:
             "The true labels have several columns, but are not one-hot. For several labels per "
             "row, plot one column at a time."
         )
-    return array.argmax(axis=1)
+    return decide(array, one_class=True)
 
 
 def predicted_labels(output: Any, true: np.ndarray) -> np.ndarray:
     """A label per row, from labels, one column of probabilities or logits, or K columns."""
-    array = _as_array(output)
+    array = read_cells(output, "The prediction")
     if _has_many_columns(array):
-        return array.argmax(axis=1)
+        return decide(array, one_class=True)
     labels = array.ravel()
     if labels.dtype.kind == "f" and not np.array_equal(labels, labels.round()):
         are_probabilities = labels.min() >= 0 and labels.max() <= 1
-        labels = (labels >= (0.5 if are_probabilities else 0)).astype(int)
+        labels = decide(labels, one_class=False, cut=0.5 if are_probabilities else 0).astype(int)
         if not (_among(true, 0, 1) or _among(true, -1, 1)):
             raise ValueError(
                 "One column of scores says yes or no, so the true labels must be 0 and 1, or ±1, "
@@ -49,7 +49,7 @@ def predicted_labels(output: Any, true: np.ndarray) -> np.ndarray:
 
 def all_classes(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The classes that occur in either, sorted."""
-    if (true.dtype.kind == "U") != (predicted.dtype.kind == "U"):
+    if (true.dtype == object) != (predicted.dtype == object):
         raise ValueError(
             f"The labels are like {true.item(0)!r} but the predictions like {predicted.item(0)!r}. "
             "Give both as names, or both as class numbers."
@@ -58,15 +58,6 @@ def all_classes(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"There are {len(classes)} classes, and the limit is {MAX_CLASSES}.")
     return classes
-
-
-def _as_array(data: Any) -> np.ndarray:
-    array = np.asarray(value_of(data))
-    if array.dtype == object:
-        array = np.array(array.tolist())
-    if array.dtype.kind == "f" and np.isnan(array).any():
-        raise ValueError("The labels or predictions hold NaN, which is no class.")
-    return array
 
 
 def _has_many_columns(array: np.ndarray) -> bool:

@@ -6,7 +6,9 @@ import numpy as np
 
 from tinygrad_nn import nn
 from tinygrad_nn.data import checks
-from tinygrad_nn.data.reading import read
+from tinygrad_nn.data.classes import decide
+from tinygrad_nn.data.numbers import as_array
+from tinygrad_nn.data.reading import check_paired, read, read_cells
 from tinygrad_nn.diagnose.splitting import count_rows
 from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.text import suggest
@@ -41,9 +43,10 @@ def check_metric(metric: str | None) -> None:
 def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]:
     """The error, and the name of the metric that was used."""
     check_metric(metric)
+    check_paired(X, y)
     if isinstance(model, nn.Model):
         y = read(y, "y", FLOAT, model.target_columns)
-    y, outputs = _columns(y), _columns(model.predict(X))
+    y, outputs = _columns(read_cells(y, "y")), _columns(as_array(value_of(model.predict(X))))
     count_rows((outputs, y))
     metric = metric or ("misclassification" if _classifies(model, outputs, y) else "squared")
     if outputs.dtype.kind == "f" and not np.isfinite(outputs).all():
@@ -60,10 +63,8 @@ def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]
     return float(np.mean(predicted != true)), metric
 
 
-def _columns(values: Any) -> np.ndarray:
-    """An array with a row per example, and at least one column."""
-    array = np.asarray(value_of(values))
-    array = np.array(array.tolist()) if array.dtype == object else array
+def _columns(array: np.ndarray) -> np.ndarray:
+    """With a row per example, and at least one column."""
     return array[:, None] if array.ndim == 1 else array
 
 
@@ -81,7 +82,7 @@ def _classifies(model: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
         return last in (nn.activations.sigmoid, nn.activations.softmax) and _is_whole(y)
     if any(hasattr(model, sign) for sign in ("classes_", "_estimator_type", "__sklearn_tags__")):
         return hasattr(model, "classes_") or getattr(model, "_estimator_type", "") == "classifier"
-    if "U" in (outputs.dtype.kind, y.dtype.kind):
+    if "O" in (outputs.dtype.kind, y.dtype.kind):
         return True
     # Prices can be whole numbers too, but a classifier's answers are among the labels.
     return _is_whole(outputs) and _is_whole(y) and bool(np.isin(outputs, y).mean() >= 0.5)
@@ -92,7 +93,7 @@ def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any
     if outputs.size > y.size:
         y = checks.aligned(read(y, "y", FLOAT), outputs.shape[:-1], outputs.shape)
         checks.check_labels(y, outputs.shape[-1])
-        return outputs.argmax(axis=-1), y
+        return decide(outputs, one_class=True), y
     y = checks.aligned(y, outputs.shape, outputs.shape, "Give y in the form that fit was given.")
     if isinstance(model, nn.Model) and (hasattr(model, "loss") or y.shape[-1] == 1):
         if hasattr(model, "loss"):  # it knows which targets make sense, and where to cut
@@ -104,11 +105,10 @@ def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any
     if isinstance(model, nn.Model) or not _is_whole(outputs):
         is_one_hot = y.shape[-1] > 1 and np.all(y.sum(axis=-1) == 1)
         if is_one_hot:
-            return outputs.argmax(axis=-1), y.argmax(axis=-1)
-        return outputs > 0.5, _says_yes(y)
-    if (y.dtype.kind == "U") != (outputs.dtype.kind == "U"):
+            return decide(outputs, one_class=True), y.argmax(axis=-1)
+        return decide(outputs, one_class=False), _says_yes(y)
+    if (y.dtype == object) != (outputs.dtype == object):
         raise ValueError(f"y is like {y.item(0)!r}, but the model predicts {outputs.item(0)!r}.")
-    checks.refuse(y != y, y, "y", "every example needs a label.")
     return outputs, y
 
 

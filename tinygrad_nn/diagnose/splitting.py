@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn import random
+from tinygrad_nn.data.reading import check_paired
 from tinygrad_nn.nn.component import number
 
 Examples = tuple[Any, Any]  # (X, y)
@@ -40,6 +41,7 @@ def generator(seed: int | None) -> np.random.Generator:
 def count_rows(examples: Examples) -> int:
     if not isinstance(examples, tuple | list) or len(examples) != 2:
         raise TypeError(f"A set of examples is a pair (X, y), not a {type(examples).__name__}.")
+    check_paired(*examples)
     rows, labels = map(_length, examples)
     if rows != labels or not rows:
         raise ValueError(f"X has {rows} rows, and y has {labels}. Each row is one example.")

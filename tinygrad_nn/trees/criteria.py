@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tinygrad_nn.trees.measures import entropy_of_shares
-from tinygrad_nn.trees.runs import Runs
+from tinygrad_nn.trees.runs import Runs, sums
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 INTEGER_ROOM = 2.0**60  # steps are scaled to integers whose sums stay inside an int64
@@ -40,6 +40,12 @@ class Level(ABC):
         the rows from the start of its run up to that position.
         """
 
+    @abstractmethod
+    def score_bits(
+        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each node and yes/no column: its number of ones, and the score of that split."""
+
 
 class ClassLevel(Level):
     """Nodes that count classes. The targets are class numbers."""
@@ -47,7 +53,7 @@ class ClassLevel(Level):
     def count_classes(self, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """Set `values` and `is_pure`, and return each class's share of each node."""
         width = int(self.targets.max()) + 1
-        cells = nodes * width + self.targets[rows]
+        cells = nodes * width + self.targets.take(rows)
         self.values = np.bincount(cells, minlength=len(self.samples) * width).reshape(-1, width)
         self.is_pure = self.values.max(axis=1) == self.samples
         return self.values / self.samples[:, None]
@@ -62,6 +68,14 @@ class ClassLevel(Level):
         labels = self.targets[rows[by_class]]
         left = Runs(labels, runs.start_of[by_class]).rank
         return left, self.values[nodes[by_class], labels] - left
+
+    def count_sides(
+        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
+    ) -> tuple[np.ndarray, ...]:
+        """The ones and the zeros of each class in each node, and where each node's lines start."""
+        classes = Runs(nodes, self.targets.take(rows))
+        ones = classes.count_ones(bits)
+        return ones, classes.sizes[:, None] - ones, classes.starts.searchsorted(runs.starts)
 
     def add_up(self, steps: np.ndarray, lines: np.ndarray, runs: Runs) -> np.ndarray:
         """The running sum of `steps`, listed as in `moves`, in the order of each line."""
@@ -79,16 +93,27 @@ class Entropy(ClassLevel):
         self.impurity = entropy_of_shares(self.count_classes(rows, nodes))
 
     def scorer(self, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Scorer:
-        n = self.samples[nodes]
-        counts = np.arange(n.max() + 1)
-        table = counts * np.log2(np.maximum(counts, 1))
-        scale = INTEGER_ROOM / 2 ** np.ceil(np.log2(table[-1]))
-        f = np.rint(table * scale).astype(np.int64)
+        n, (f, scale) = self.samples[nodes], self.table()
         left, right = self.moves(rows, nodes, runs)
         steps = (f[left] - f[left - 1]) + (f[right] - f[right + 1])
         from_sizes = f[n] - f[runs.rank] - f[n - runs.rank]
         whole = scale * n * self.impurity[nodes]
         return lambda lines: (self.add_up(steps, lines, runs) + from_sizes) / whole
+
+    def score_bits(
+        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
+    ) -> tuple[np.ndarray, np.ndarray]:
+        ones, zeros, starts = self.count_sides(bits, rows, nodes, runs)
+        n, left, (f, scale) = runs.sizes[:, None], sums(ones, starts), self.table()
+        after = f.take(left) + f.take(n - left) - sums(f.take(ones) + f.take(zeros), starts)
+        return left, 1 - after / (scale * n * self.impurity[nodes[runs.starts], None])
+
+    def table(self) -> tuple[np.ndarray, float]:
+        """f(n) for every count that can occur, as integers, and the scale that made them so."""
+        counts = np.arange(self.samples.max() + 1)
+        table = counts * np.log2(np.maximum(counts, 1))
+        scale = INTEGER_ROOM / 2 ** np.ceil(np.log2(table[-1]))
+        return np.rint(table * scale).astype(np.int64), scale
 
 
 class Gini(ClassLevel):
@@ -111,6 +136,15 @@ class Gini(ClassLevel):
 
         return score
 
+    def score_bits(
+        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
+    ) -> tuple[np.ndarray, np.ndarray]:
+        ones, zeros, starts = self.count_sides(bits, rows, nodes, runs)
+        n, left = runs.sizes[:, None], sums(ones, starts)
+        after = sums(ones**2, starts) / np.maximum(left, 1)
+        after += sums(zeros**2, starts) / np.maximum(n - left, 1)
+        return left, 1 - (n - after) / (n * self.impurity[nodes[runs.starts], None])
+
 
 class Variance(Level):
     """With y standardised in its node, a split removes (Σ_left y)² / (n_left · n_right) of it."""
@@ -132,12 +166,22 @@ class Variance(Level):
         variance = mean(residuals**2)
         self.values = (low + centre * spread)[:, None]
         self.impurity = variance * spread**2
-        self.standardised = residuals / np.sqrt(np.where(self.is_pure, 1, variance))[nodes]
-        self.rows = rows
+        standardised = residuals / np.sqrt(np.where(self.is_pure, 1, variance))[nodes]
+        self.scale = INTEGER_ROOM / self.samples.max()
+        self.steps = np.empty(len(self.targets), dtype=np.int64)
+        self.steps[rows] = np.rint(standardised * self.scale)
 
     def scorer(self, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Scorer:
-        scale = INTEGER_ROOM / self.samples.max()
-        steps = np.empty(len(self.targets), dtype=np.int64)
-        steps[self.rows] = np.rint(self.standardised * scale)
-        whole = scale**2 * runs.rank * np.maximum(self.samples[nodes] - runs.rank, 1)
-        return lambda lines: runs.running_sum(steps.take(lines)).astype(np.float64) ** 2 / whole
+        whole = self.scale**2 * runs.rank * np.maximum(self.samples[nodes] - runs.rank, 1)
+        return lambda lines: runs.running_sum(self.steps.take(lines)).astype(float) ** 2 / whole
+
+    def score_bits(
+        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
+    ) -> tuple[np.ndarray, np.ndarray]:
+        left, steps = runs.count_ones(bits), self.steps.take(rows)
+        totals = np.array(
+            [np.add.reduceat(column * steps, runs.starts) for column in bits.T.copy()]
+        )
+        return left, (totals.T / self.scale) ** 2 / np.maximum(
+            left * (runs.sizes[:, None] - left), 1
+        )

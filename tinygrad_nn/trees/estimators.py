@@ -2,18 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tinygrad_nn.data.columns import read_column
+from tinygrad_nn.data.reading import check_paired, read_column
 from tinygrad_nn.support import storage
+from tinygrad_nn.support.estimator import Estimator, not_fitted, r_squared
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.trees import saving
 from tinygrad_nn.trees.criteria import Entropy, Gini, Level, Variance
-from tinygrad_nn.trees.features import categorical, encode_rows, learn_features
+from tinygrad_nn.trees.features import encode_rows, learn_features
 from tinygrad_nn.trees.growing import Limits, grow
 from tinygrad_nn.trees.nodes import Fitted, Node
 from tinygrad_nn.trees.picture import describe_tree
@@ -23,12 +24,8 @@ MAX_CLASSES = 1000  # every node keeps a count of each
 MAX_TARGET = 1e150  # its square must fit in a float64
 
 
-class NotFittedError(ValueError, AttributeError):
-    """A tree was used before `fit`."""
-
-
 @dataclass(kw_only=True, eq=False)
-class DecisionTree(ABC):
+class DecisionTree(Estimator, ABC):
     """What both kinds of tree share. Printing a fitted tree shows its rules."""
 
     criterion: str
@@ -41,7 +38,6 @@ class DecisionTree(ABC):
     random_state: Any = None  # for code written for scikit-learn: nothing here is random
 
     _criteria: ClassVar[dict[str, type[Level]]]
-    _estimator_type: ClassVar[str]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Grow the tree. X is an array, a list of rows, a dict of columns or a data frame."""
@@ -50,16 +46,16 @@ class DecisionTree(ABC):
             raise ValueError(f"Unknown criterion {self.criterion!r}. {hint}")
         criterion = self._criteria[self.criterion]
         features, named, codes = learn_features(X)
-        targets, classes = self._targets(_read_y(y, rows=codes.shape[1]))
+        targets, classes = self._targets(_read_y(X, y, rows=len(codes)))
         limits = self._limits(rows=len(targets))
-        structure = grow(codes, categorical(features), targets, criterion, limits)
-        self.fitted_ = Fitted(structure, features, named, classes, criterion.__name__.lower())
+        structure = grow(codes, features, targets, criterion, limits)
+        self.fitted_ = Fitted(structure, named, classes, criterion.__name__.lower())
         return self
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches: look it up with `node`."""
         tree = self._tree
-        return tree.structure.leaves(encode_rows(X, tree.features, tree.named))
+        return tree.structure.leaves(encode_rows(X, tree.structure.features, tree.named))
 
     def node(self, index: int) -> Node:
         """The node with this number. They count from 0 at the root, level by level."""
@@ -93,21 +89,20 @@ class DecisionTree(ABC):
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of Σ rows · gain over all the splits; zeros if nothing is gained."""
         structure = self._tree.structure
-        splits = np.flatnonzero(structure.left >= 0)
-        feature = structure.feature[splits]
-        gained = structure.samples[splits] * structure.gains[splits, feature]
-        totals = np.bincount(feature, gained, minlength=self.n_features_in_)
+        splits = structure.left >= 0
+        gained = structure.samples[splits] * structure.of_splits(structure.gains)
+        totals = np.bincount(structure.feature[splits], gained, minlength=self.n_features_in_)
         return totals / (totals.sum() or 1)
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._tree.features)
+        return len(self._tree.structure.features)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         if not self._tree.named:
             raise AttributeError("The columns given to fit had no names.")
-        return np.array([feature.name for feature in self._tree.features], dtype=object)
+        return np.array([feature.name for feature in self._tree.structure.features], dtype=object)
 
     def save(self, path: storage.FilePath) -> None:
         """Write one safetensors file, for `load_tree`. A failed save keeps the old file."""
@@ -115,26 +110,9 @@ class DecisionTree(ABC):
         description["params"] = self.get_params() | {"random_state": None}
         storage.write(path, "tree", description, arrays)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **params: Any) -> Self:
-        known = self.get_params()
-        for name in params:
-            if name not in known:
-                raise ValueError(f"Unknown parameter {name!r}. {suggest(name, known)}")
-        vars(self).update(params)
-        return self
-
     def __sklearn_tags__(self) -> Any:
-        from sklearn import utils  # only scikit-learn calls this method
-
-        tags = utils.Tags(self._estimator_type, utils.TargetTags(required=True))
+        tags = super().__sklearn_tags__()
         tags.input_tags.string = True
-        if self._estimator_type == "classifier":
-            tags.classifier_tags = utils.ClassifierTags()
-        else:
-            tags.regressor_tags = utils.RegressorTags()
         return tags
 
     def __str__(self) -> str:
@@ -143,7 +121,7 @@ class DecisionTree(ABC):
     @property
     def _tree(self) -> Fitted:
         if not hasattr(self, "fitted_"):
-            raise NotFittedError("This tree has not been fitted: call fit(X, y) first.")
+            raise not_fitted(self)
         return self.fitted_
 
     @abstractmethod
@@ -206,7 +184,7 @@ class DecisionTreeClassifier(DecisionTree):
     def score(self, X: Any, y: Any) -> float:
         """Accuracy: the share of rows that are predicted right."""
         predicted = self.predict(X)
-        labels = _read_y(y, rows=len(predicted))
+        labels = _read_y(X, y, rows=len(predicted))
         if (labels.dtype == object) != (predicted.dtype == object):
             raise ValueError(f"y has labels like {labels[0]!r}, but fit saw {self.classes_}.")
         return float(np.mean(predicted == labels))
@@ -243,16 +221,17 @@ class DecisionTreeRegressor(DecisionTree):
     def score(self, X: Any, y: Any) -> float:
         """R² = 1 - mean((y - prediction)²) / Var(y). For a constant y: 1 if exact, or else 0."""
         predicted = self.predict(X)
-        targets, _ = self._targets(_read_y(y, rows=len(predicted)))
-        error = np.mean((targets - predicted) ** 2)
-        return float(1 - error / targets.var() if np.ptp(targets) else error == 0)
+        targets, _ = self._targets(_read_y(X, y, rows=len(predicted)))
+        return r_squared(targets, predicted)
 
     def _targets(self, y: np.ndarray) -> tuple[np.ndarray, None]:
         if y.dtype == object:
             raise ValueError(f"y holds text, like {y[0]!r}. For labels use DecisionTreeClassifier.")
         targets = y.astype(np.float64)
         if np.abs(targets).max() > MAX_TARGET:
-            raise ValueError(f"y goes beyond ±{MAX_TARGET:g}, too large to square. Scale it down.")
+            raise ValueError(
+                f"y goes beyond +/-{MAX_TARGET:g}, too large to square. Scale it down."
+            )
         return targets, None
 
 
@@ -267,7 +246,8 @@ def load_tree(path: storage.FilePath) -> DecisionTreeClassifier | DecisionTreeRe
     return tree
 
 
-def _read_y(y: Any, rows: int) -> np.ndarray:
+def _read_y(X: Any, y: Any, rows: int) -> np.ndarray:
+    check_paired(X, y)
     column = read_column(y, "y")
     if len(column) != rows or rows == 0:
         raise ValueError(

@@ -1,13 +1,29 @@
 """The three kinds of feature: how each is coded as numbers, and how its tests read."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.data.columns import read_column, split_columns
+from tinygrad_nn.data.numbers import DataError, as_array
+from tinygrad_nn.data.reading import (
+    is_categorical,
+    named_columns,
+    odd_text,
+    read_cells,
+    read_column,
+)
+from tinygrad_nn.dispatch import value_of
 
 KINDS = ("continuous", "binary", "categorical")
+POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(309)])
+FEW = 20  # distinct values
+# Numbers as spreadsheets write them: 3,738.95, $12, (4), 1e-3, 7%, 3.5 kg.
+NUMBER = re.compile(r"\W*\d[\d.,'’\s]*([eE][-+]?\d+)?(\s[^\W\d]{1,3})?\W*")
+CODE = re.compile(r"-?\d+(\.0)?")
 
 
 @dataclass
@@ -16,88 +32,151 @@ class Feature:
 
     name: str
     kind: str
-    categories: list[str]
+    categories: list[str] = field(default_factory=list)
 
-    def encode(self, column: np.ndarray) -> Any:
-        """Numbers for which a row goes left if `code <= threshold`, or `==` for a category."""
-        is_text = column.dtype == object
-        if self.kind == "categorical":
-            if len(column) and not is_text:
-                raise ValueError(f"Column {self.name!r} held text in fit, but now holds numbers.")
-            codes = {category: code for code, category in enumerate(self.categories)}
-            return [codes.get(value, -1) for value in column]  # an unseen one matches no test
-        if is_text:
+    def encode(self, column: np.ndarray) -> np.ndarray:
+        """The column as the numbers that the tree's tests compare."""
+        where, is_text = f"X's column {self.name!r}", column.dtype == object
+        if self.kind != "categorical":
             try:
-                column = column.astype(np.float64)
-            except ValueError as error:
-                raise ValueError(f"Column {self.name!r} held numbers in fit: {error}.") from None
-            column = read_column(column, f"Column {self.name!r}")
-        # A binary feature is flipped, so that its 1s go left as in the lecture.
-        return column <= 0.5 if self.kind == "binary" else column
+                return read_cells(column.astype(float), where) if is_text else column
+            except ValueError:
+                raise DataError(f"{where} held numbers in fit, not {odd_text(column)}.") from None
+        keys: list[Any] = self.categories
+        if len(column) and not is_text:
+            with suppress(ValueError):  # categories such as 1, 2 and 3 may come as numbers
+                keys = [float({"False": 0, "True": 1}.get(key, key)) for key in keys]
+            if keys is self.categories or len(set(keys)) < len(keys):
+                raise DataError(f"{where} held text in fit, but now holds numbers.")
+        codes = {key: code for code, key in enumerate(keys)}
+        return np.array([codes.get(cell, -1) for cell in column.tolist()])  # -1 passes no test
 
-    def test(self, below: float, above: float) -> str:
-        """The words for a split whose last code on the left is `below`; `above` is the next."""
+    def test(self, threshold: float) -> str:
+        """The words for a split. They give the threshold exactly."""
         if self.kind == "categorical":
-            return f"{self.name} = {self.categories[int(below)]}"
+            return f"{self.name} = {self.categories[int(threshold)]}"
         if self.kind == "binary":
             return f"{self.name} = 1"
-        exact = float(midpoint(below, above))
-        slack = (above / 2 - below / 2) / 1000
-        for digits in range(6, 18):  # 17 digits give any float64 exactly
-            text = f"{exact:.{digits}g}"
-            if below <= float(text) < above and abs(float(text) - exact) <= slack:
-                break
-        return f"{self.name} <= {text}"
+        return f"{self.name} <= {repr(threshold).removesuffix('.0')}"
 
 
-def midpoint(below: Any, above: Any) -> np.ndarray:
-    """A threshold with `below <= threshold < above`, even for huge or neighbouring floats."""
-    middle = below / 2 + above / 2
-    return np.where((below <= middle) & (middle < above), middle, below)
+@np.errstate(all="ignore")
+def threshold_between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """The midpoint, rounded so that it prints exactly, with `below <= threshold < above`.
+
+    It keeps six digits, or more if that would move it by a thousandth of half the gap.
+
+    >>> threshold_between(np.array([7.8]), np.array([8.1])).tolist()
+    [7.95]
+    """
+    low, high = below.astype(float) / 2, above.astype(float) / 2  # halves cannot overflow
+    middle = low + high
+    decimals = np.ceil(-np.log10(np.minimum(abs(middle) / 1e5, (high - low) / 500)))
+    scale = POWERS_OF_TEN.take(abs(decimals).astype(np.intp), mode="clip")
+    short = np.where(decimals > 0, np.rint(middle * scale) / scale, np.rint(middle / scale) * scale)
+    short = np.where(middle == 0, 0, short)
+    compared = in_precision_of(below, short)
+    return np.where((below <= compared) & (compared < above), short, below)
 
 
-def categorical(features: list[Feature]) -> np.ndarray:
-    """Which features are tested with `==`."""
-    return np.array([feature.kind == "categorical" for feature in features])
+@np.errstate(over="ignore")
+def in_precision_of(codes: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """As NumPy reads `x <= 0.15`: for a float32 x, it is true of float32's 0.15."""
+    return thresholds.astype(codes.dtype, copy=False) if codes.dtype.kind == "f" else thresholds
+
+
+def of_kind(features: list[Feature], kind: str) -> np.ndarray:
+    return np.array([feature.kind == kind for feature in features])
 
 
 def learn_features(X: Any) -> tuple[list[Feature], bool, np.ndarray]:
-    """The features of X, whether X named them, and its codes with one row per feature."""
-    names, raw = split_columns(X)
-    used_names = names or [f"x{index}" for index in range(len(raw))]
-    columns = _read_columns(used_names, raw)
-    features = list(map(_feature, used_names, columns))
-    return features, names is not None, _encode(features, columns)
+    """The features of X, whether X named them, and its codes as a (rows, features) table."""
+    named = named_columns(X, "X")
+    table = _unnamed(X, None) if named is None else named
+    if isinstance(table, np.ndarray):
+        names, codes, features = [f"x{i}" for i in range(table.shape[1])], table, {}
+    else:
+        names, columns = list(table), _read(table)
+        features = {
+            name: _categorical(name, column, is_declared=is_categorical(table[name]))
+            for name, column in zip(names, columns, strict=True)
+            if column.dtype == object or is_categorical(table[name])
+        }
+        known = [features.get(name, Feature(name, "continuous")) for name in names]
+        codes = _encode(known, columns)
+    if not names:
+        raise DataError("X needs one or more columns.")
+    is_binary = ((codes == 0) | (codes == 1)).all(axis=0)
+    kinds = np.where(is_binary, "binary", "continuous").tolist()
+    found = [features.get(n) or Feature(n, kind) for n, kind in zip(names, kinds, strict=True)]
+    return found, named is not None, codes
 
 
 def encode_rows(X: Any, features: list[Feature], named: bool) -> np.ndarray:
-    """The codes of new rows. Columns are matched by name if they have names now and had in fit."""
-    names, raw = split_columns(X, width=len(features))
-    wanted = [feature.name for feature in features]
-    if named and names is not None:
-        by_name = dict(zip(names, raw, strict=True))
-        if absent := [name for name in wanted if name not in by_name]:
-            raise ValueError(f"X lacks the columns {absent} that fit saw. It has {names}.")
-        raw = [by_name[name] for name in wanted]
-    if len(raw) != len(features):
-        raise ValueError(f"X has {len(raw)} features, but the tree was fitted on {len(features)}.")
-    return _encode(features, _read_columns(wanted, raw))
+    """The codes of new rows. Names are matched if fit saw names; a dict has nothing else."""
+    by_name = named or isinstance(X, Mapping)
+    table: Any = named_columns(X, "X", [f.name for f in features] if by_name else None)
+    table = _unnamed(X, len(features)) if table is None else table
+    width = len(table) if isinstance(table, dict) else table.shape[1]
+    if width != len(features):
+        raise DataError(f"X has {width} features, but the tree was fitted on {len(features)}.")
+    if isinstance(table, dict):
+        return _encode(
+            features, _read(dict(zip([f.name for f in features], table.values(), strict=True)))
+        )
+    return _encode(features, list(table.T)) if any(f.categories for f in features) else table
 
 
-def _feature(name: str, column: np.ndarray) -> Feature:
-    if column.dtype == object:
-        return Feature(name, "categorical", sorted(map(str, set(column))))
-    is_binary = ((column == 0) | (column == 1)).all()
-    return Feature(name, "binary" if is_binary else "continuous", [])
+def _unnamed(X: Any, width: int | None) -> np.ndarray | dict[str, Any]:
+    """A checked table of numbers, or else the columns one by one.
+
+    A 1-D X is one column, unless the tree is known to have a `width` of more: then it is one row.
+    """
+    table = as_array(value_of(X), "X")
+    if table.ndim == 1:
+        if is_categorical(X) and width is None:
+            return {"x0": X}
+        table = table[None, :] if width and width > 1 else table[:, None]
+    if table.ndim != 2:
+        raise DataError(f"X must be a (rows, features) table, but has shape {table.shape}.")
+    if table.dtype != object:
+        return read_cells(table, "X")
+    is_stringified = width is None and isinstance(X, np.ndarray) and X.dtype.kind == "U"
+    return {f"x{i}": _restored(x) if is_stringified else x for i, x in enumerate(table.T)}
 
 
-def _read_columns(names: list[str], raw: list[Any]) -> list[np.ndarray]:
-    columns = [read_column(data, f"Column {name!r}") for name, data in zip(names, raw, strict=True)]
-    lengths = [len(column) for column in columns]
-    if len(set(lengths)) != 1:
-        raise ValueError(f"X needs one or more columns of equal length, but has lengths {lengths}.")
-    return columns
+def _restored(column: np.ndarray) -> np.ndarray:
+    """Undo what `np.array([["pointy", 7.2]])` does to its numbers, and to NaN."""
+    with suppress(ValueError):
+        return column.astype(float)
+    return np.where(column == "nan", np.nan, column)
+
+
+def _read(table: dict[str, Any]) -> list[np.ndarray]:
+    return [read_column(column, f"X's column {name!r}") for name, column in table.items()]
 
 
 def _encode(features: list[Feature], columns: list[np.ndarray]) -> np.ndarray:
-    return np.array(list(map(Feature.encode, features, columns)), dtype=np.float64)
+    return np.array(list(map(Feature.encode, features, columns))).T
+
+
+def _categorical(name: str, column: np.ndarray, is_declared: bool) -> Feature:
+    categories = [str(value) for value in sorted(set(column.tolist()))]
+    if not is_declared and _are_quantities(categories):
+        raise DataError(
+            f"X's column {name!r} looks like numbers or dates, but is text, such as "
+            f"{odd_text(column)}. Mend the cell and convert the column, as with pandas.to_numeric. "
+            "If each value is a category, say so with .astype('category'), or use trees.one_hot."
+        )
+    return Feature(name, "categorical", categories)
+
+
+def _are_quantities(texts: list[str]) -> bool:
+    """One stray cell in a file makes its whole column text, and each number a category."""
+    is_few = len(texts) <= FEW
+    if all(map(CODE.fullmatch, texts)) and (is_few or len(set(map(len, texts))) == 1):
+        return False  # such as postcodes
+    numbers = [
+        text for text in texts if NUMBER.fullmatch(text) or not is_few and text[:1].isdigit()
+    ]
+    return 2 * len(numbers) >= len(texts)

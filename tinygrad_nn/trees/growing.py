@@ -6,8 +6,9 @@ from itertools import count
 import numpy as np
 
 from tinygrad_nn.trees.criteria import Level
+from tinygrad_nn.trees.features import Feature, in_precision_of
 from tinygrad_nn.trees.search import TIE, Search
-from tinygrad_nn.trees.structure import Stop, Structure, goes_left, thresholds
+from tinygrad_nn.trees.structure import Stop, Structure
 
 
 @dataclass
@@ -24,18 +25,21 @@ class Limits:
 
 def grow(
     codes: np.ndarray,
-    is_categorical: np.ndarray,
+    features: list[Feature],
     targets: np.ndarray,
     criterion: type[Level],
     limits: Limits,
 ) -> Structure:
-    """The tree for `codes`, which has one line per feature, and one target per row."""
-    search = Search(codes, is_categorical, limits.min_samples_leaf)
-    rows = np.arange(len(targets))  # those that have not reached a leaf
-    node_of_row = np.zeros_like(rows)  # nodes are numbered from 0 in each level
+    """The tree for a (rows, features) table of `codes`, and one target per row."""
+    codes = np.ascontiguousarray(codes)
+    search = Search(codes, features, limits.min_samples_leaf)
+    kinds = np.array([feature.kind for feature in features])
+    rows = targets.argsort(kind="stable")  # those that have not reached a leaf
+    nodes = np.zeros_like(rows)  # the node of each; they are numbered from 0 in each level
+    went_left = np.ones(len(rows), dtype=bool)
     levels = []
+    gains, thresholds = bytearray(), bytearray()  # the two large tables, which grow in place
     for depth in count():
-        nodes = node_of_row[rows]
         level = criterion(targets, rows, nodes)
         stop = np.zeros(len(level.samples), dtype=np.int64)
         _stop(stop, Stop.PURE, level.is_pure)
@@ -43,34 +47,62 @@ def grow(
         _stop(stop, Stop.PURE_ENOUGH, level.impurity < limits.min_impurity_split)
         _stop(stop, Stop.TOO_FEW, level.samples < limits.min_samples_split)
 
-        is_open = stop[nodes] == Stop.NONE
-        search.regroup(rows[is_open], went_left=nodes[is_open] % 2 == 0)
-        scores, below, above = search.best_splits(level, node_of_row)
-        best = scores.max(axis=1)
-        feature = np.argmax(scores >= best[:, None] - TIE, axis=1)  # the first among equals
+        feature = np.zeros_like(stop)
+        levels.append(  # `stop` and `feature` are completed below
+            {"depth": np.full(len(stop), depth), "stop": stop, "feature": feature}
+            | {"samples": level.samples, "impurity": level.impurity, "values": level.values}
+        )
+        searched = np.flatnonzero(stop == Stop.NONE)
+        if not len(searched):
+            break
 
+        is_open = (stop == Stop.NONE).take(nodes)
+        left, right = np.flatnonzero(is_open & went_left), np.flatnonzero(is_open & ~went_left)
+        kept = np.concatenate([left, right])
+        rows, nodes = rows.take(kept), nodes.take(kept)
+        search.regroup(rows[: len(left)], rows[len(left) :])
+        scores, cuts = search.best_splits(level, rows, nodes)
+        gains += np.where(scores < 0, np.nan, scores * level.impurity[searched, None]).data
+        thresholds += cuts.data
+
+        best, cut = np.zeros((2, len(stop)))
+        best[searched] = scores.max(axis=1)
+        feature[searched] = np.argmax(scores >= best[searched, None] - TIE, axis=1)  # the first
+        cut[searched] = cuts[np.arange(len(cuts)), feature[searched]]
         gain = (best + TIE) * level.impurity
         weighted_gain = gain * level.samples / len(targets)
         _stop(stop, Stop.NO_SPLIT, best < 0)
         _stop(stop, Stop.SMALL_GAIN, gain < limits.min_gain)
         _stop(stop, Stop.SMALL_GAIN, weighted_gain < limits.min_impurity_decrease)
-        gains = np.where(scores < 0, np.nan, scores * level.impurity[:, None])
-        levels.append(
-            {"depth": np.full(len(stop), depth), "stop": stop, "feature": feature}
-            | {"samples": level.samples, "impurity": level.impurity, "values": level.values}
-            | {"gains": gains, "below": below, "above": above}
-        )
 
         splits = stop == Stop.NONE
         if not splits.any():
             break
-        rows, nodes = rows[splits[nodes]], nodes[splits[nodes]]
-        threshold = thresholds(feature, below, above, is_categorical)
-        left = goes_left(codes, is_categorical, rows, feature[nodes], threshold[nodes])
-        left_child = 2 * (np.cumsum(splits) - 1)
-        node_of_row[rows] = left_child[nodes] + ~left
+        if not splits[searched].all():
+            kept = np.flatnonzero(splits.take(nodes))
+            rows, nodes = rows.take(kept), nodes.take(kept)
+        went_left = _goes_left(codes, rows, nodes, feature, cut, kinds[feature])
+        nodes = (2 * np.cumsum(splits) - 1).take(nodes) - went_left
     arrays = {name: np.concatenate([part[name] for part in levels]) for name in levels[0]}
-    return Structure(**arrays, is_categorical=is_categorical)
+    for name, table in ("gains", gains), ("thresholds", thresholds):
+        arrays[name] = np.frombuffer(table).reshape(-1, len(features))
+    return Structure(**arrays, features=features)
+
+
+def _goes_left(
+    codes: np.ndarray,
+    rows: np.ndarray,
+    nodes: np.ndarray,
+    feature: np.ndarray,
+    cut: np.ndarray,
+    kind: np.ndarray,
+) -> np.ndarray:
+    """Whether each row passes its node's test. The last three arrays have an entry per node."""
+    code = codes.take(rows * codes.shape[1] + feature.take(nodes))
+    if (kind == "binary").all():
+        return code == 1
+    cut = in_precision_of(codes, np.where(kind == "binary", 1, cut)).take(nodes)
+    return (code == cut) | ((code < cut) & (kind == "continuous").take(nodes))
 
 
 def _stop(stop: np.ndarray, reason: int, applies: np.ndarray | bool) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.data.columns import read_column
+from tinygrad_nn.data.reading import check_paired, read_column
 
 
 def entropy_of_shares(shares: np.ndarray) -> Any:
@@ -45,6 +45,7 @@ def information_gain(y: Any, goes_left: Any) -> float:
     >>> information_gain(["cat", "cat", "dog", "dog"], goes_left=[1, 1, 0, 0])
     1.0
     """
+    check_paired(y, goes_left)
     labels, sides = read_column(y, "y"), read_column(goes_left, "goes_left")
     if len(sides) != len(labels) or not np.isin(sides, (0, 1)).all():
         raise ValueError(

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn.support.text import table
-from tinygrad_nn.trees.features import Feature
 from tinygrad_nn.trees.structure import Stop, Structure
 
 
@@ -15,7 +14,6 @@ class Fitted:
     """Everything that `fit` learns."""
 
     structure: Structure
-    features: list[Feature]
     named: bool  # whether the features' names came with the data
     classes: np.ndarray | None  # None for a regression tree
     impurity_name: str
@@ -77,7 +75,10 @@ class Node:
     @property
     def candidates(self) -> list[Split]:
         """Each feature's best split here. Empty if a rule stopped the node before the search."""
-        gains = self._tree.structure.gains[self.index]
+        structure = self._tree.structure
+        if structure.line[self.index] < 0:
+            return []
+        gains = structure.gains[structure.line[self.index]]
         return [self._split(feature) for feature in np.flatnonzero(~np.isnan(gains)).tolist()]
 
     def rules(self, max_depth: int | None = 20) -> str:
@@ -116,9 +117,9 @@ class Node:
         return "\n".join(lines)
 
     def _split(self, column: int) -> Split:
-        structure, feature = self._tree.structure, self._tree.features[column]
-        cell = self.index, column
-        test = feature.test(structure.below.item(cell), structure.above.item(cell))
+        structure = self._tree.structure
+        feature, cell = structure.features[column], (structure.line[self.index], column)
+        test = feature.test(structure.thresholds.item(cell))
         return Split(feature.name, test, structure.gains.item(cell))
 
     def _action(self) -> str:

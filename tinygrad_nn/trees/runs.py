@@ -1,5 +1,7 @@
 """Many groups of rows laid end to end in one array, so that one NumPy call serves them all."""
 
+from functools import cached_property
+
 import numpy as np
 
 
@@ -12,16 +14,22 @@ class Runs:
     """
 
     def __init__(self, *keys: np.ndarray) -> None:
-        length = len(keys[0])
-        is_edge = np.zeros(length + 1, dtype=bool)
-        is_edge[0] = is_edge[-1] = True
+        self.is_edge = np.zeros(len(keys[0]) + 1, dtype=bool)
+        self.is_edge[0] = self.is_edge[-1] = True
         for key in keys:
-            is_edge[1:-1] |= key[1:] != key[:-1]
-        edges = np.flatnonzero(is_edge)
-        self.starts = edges[:-1]
-        self.sizes = edges[1:] - self.starts
-        self.start_of = self.starts.repeat(self.sizes)  # for each position, where its run starts
-        self.rank = np.arange(1, length + 1) - self.start_of
+            self.is_edge[1:-1] |= key[1:] != key[:-1]
+        edges = self.is_edge.nonzero()[0]
+        self.starts, self.ends = edges[:-1], edges[1:]
+        self.sizes = self.ends - self.starts
+
+    @cached_property
+    def start_of(self) -> np.ndarray:
+        """For each position, where its run starts."""
+        return self.starts.repeat(self.sizes)
+
+    @cached_property
+    def rank(self) -> np.ndarray:
+        return np.arange(1, len(self.is_edge)) - self.start_of
 
     def running_sum(self, steps: np.ndarray) -> np.ndarray:
         """Sum along each line of `steps` in place, starting afresh at each run.
@@ -31,4 +39,29 @@ class Runs:
         """
         totals = np.add.reduceat(steps[0], self.starts)
         steps[:, self.starts[1:]] -= totals[:-1]
-        return np.cumsum(steps, axis=1, out=steps)
+        return steps.cumsum(axis=1, out=steps)
+
+    def count_ones(self, bits: np.ndarray) -> np.ndarray:
+        """The column sums in each run, of a table of bytes that are 0 or 1, 8·k to a row.
+
+        Adding eight bytes as one integer adds eight columns at once. A byte counts to 255, so
+        longer runs are summed in pieces.
+        """
+        is_cut = self.is_edge[:-1].copy()
+        is_cut[::255] = True
+        cuts = is_cut.nonzero()[0]
+        pieces = np.add.reduceat(bits.view(np.uint64), cuts).view(np.uint8)
+        return sums(pieces, cuts.searchsorted(self.starts))
+
+
+def sums(table: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """`np.add.reduceat(table, starts)` in int64, but quick where most runs are one or two rows."""
+    sizes = np.diff(starts, append=len(table))
+    totals = table.take(starts, axis=0).astype(np.int64, copy=False)
+    longer = (sizes > 1).nonzero()[0]
+    if len(longer) and sizes.max() > 16:
+        return np.add.reduceat(table, starts, dtype=np.int64)
+    for step in range(1, sizes.max()):
+        longer = longer[sizes[longer] > step]
+        totals[longer] += table.take(starts[longer] + step, axis=0)
+    return totals

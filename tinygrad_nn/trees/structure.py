@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.trees.features import Feature, midpoint
+from tinygrad_nn.trees.features import Feature, in_precision_of, of_kind
+
+BLOCK = 8192  # rows that walk down together: few enough to stay in the processor's cache
 
 
 class Stop:
     """Why a node is a leaf. Saved files hold these numbers."""
 
     NONE, PURE, MAX_DEPTH, PURE_ENOUGH, TOO_FEW, NO_SPLIT, SMALL_GAIN = range(7)
+    AFTER_SEARCH = NONE, NO_SPLIT, SMALL_GAIN
     WORDS = {
         NONE: None,
         PURE: "pure",
@@ -33,10 +37,10 @@ class Structure:
     samples: np.ndarray
     impurity: np.ndarray
     values: np.ndarray  # (nodes, classes) counts, or (nodes, 1) means
-    gains: np.ndarray  # (nodes, features): each feature's best gain, or NaN if it has no split
-    below: np.ndarray  # (nodes, features): the last code on the left of that split
-    above: np.ndarray  # (nodes, features): the code after it
-    is_categorical: np.ndarray  # (features,)
+    # These two have a line for each node that was searched, and a column for each feature.
+    gains: np.ndarray  # the feature's best gain, or NaN if it has no split
+    thresholds: np.ndarray  # what that split compares with: a number, or a category's code
+    features: list[Feature]
 
     @cached_property
     def left(self) -> np.ndarray:
@@ -45,8 +49,15 @@ class Structure:
         return np.where(splits, 2 * np.cumsum(splits) - 1, -1)
 
     @cached_property
-    def threshold(self) -> np.ndarray:
-        return thresholds(self.feature, self.below, self.above, self.is_categorical)
+    def line(self) -> np.ndarray:
+        """Each node's line in `gains` and `thresholds`, or -1 if it was not searched."""
+        searched = np.isin(self.stop, Stop.AFTER_SEARCH)
+        return np.where(searched, np.cumsum(searched) - 1, -1)
+
+    def of_splits(self, table: np.ndarray) -> np.ndarray:
+        """The entry of `gains` or `thresholds` for each split that was made."""
+        splits = self.left >= 0
+        return table[self.line[splits], self.feature[splits]]
 
     @cached_property
     def commonest(self) -> np.ndarray:
@@ -54,28 +65,59 @@ class Structure:
         return self.values.argmax(axis=1)
 
     def leaves(self, codes: np.ndarray) -> np.ndarray:
-        """The leaf that each row reaches. All the rows step down a level together."""
-        reached = np.zeros(codes.shape[1], dtype=np.intp)
-        rows, nodes = np.arange(len(reached)), reached.copy()
-        while len(rows):
-            children = self.left.take(nodes)
-            if children.min() < 0:
-                reached[rows] = nodes
-                moving = np.flatnonzero(children >= 0)
-                rows, nodes, children = rows[moving], nodes[moving], children[moving]
-            feature, threshold = self.feature[nodes], self.threshold[nodes]
-            nodes = children + ~goes_left(codes, self.is_categorical, rows, feature, threshold)
+        """The leaf that each row of `codes` reaches."""
+        reached = np.empty(len(codes), dtype=np.intp)
+        for start in range(0, len(codes), BLOCK):
+            block = slice(start, start + BLOCK)
+            self._walk(np.ascontiguousarray(codes[block]), reached[block])
         return reached
 
-    def check(self, features: list[Feature], outputs: int) -> None:
-        """Refuse arrays from a file unless they are a tree over `features`."""
+    def _walk(self, codes: np.ndarray, reached: np.ndarray) -> None:
+        """All the rows step down a level together. Every few steps, those at leaves drop out."""
+        feature, threshold, is_category, after, is_split = self._steps
+        rows, places = np.arange(len(codes)), np.zeros_like(reached)
+        while len(rows):
+            offsets = rows * codes.shape[1]
+            for _ in range(4):
+                code = codes.take(feature.take(places) + offsets)
+                cut = in_precision_of(codes, threshold.take(places))
+                fails = code > cut
+                if is_category is not None:
+                    fails |= (code < cut) & is_category.take(places)
+                places = after.take(places + fails)
+            reached[rows] = places >> 1
+            moving = is_split.take(places).nonzero()[0]
+            rows, places = rows.take(moving), places.take(moving)
+
+    @cached_property
+    def _steps(self) -> tuple[Any, ...]:
+        """Tables in which node k has the places 2k and 2k + 1, one for each way out of it."""
+        is_split = self.left >= 0
+        threshold = np.zeros(len(is_split))
+        threshold[is_split] = self.of_splits(self.thresholds)
+        is_binary = of_kind(self.features, "binary")[self.feature]  # its 1s go left
+        children = self.left[:, None] + np.column_stack([is_binary, ~is_binary])
+        after = np.where(is_split[:, None], children, np.arange(len(is_split))[:, None])
+        is_category = of_kind(self.features, "categorical")[self.feature].repeat(2)
+        categories = is_category if is_category.any() else None
+        return (
+            self.feature.repeat(2),
+            threshold.repeat(2),
+            categories,
+            2 * after.ravel(),
+            is_split.repeat(2),
+        )
+
+    def check(self, outputs: int) -> None:
+        """Refuse arrays from a file unless they are a tree."""
         count = len(self.stop)
-        per_feature = (count, len(features))
+        features = self.features
         whole = self.depth, self.stop, self.feature, self.samples
         _need("nodes", count > 0 and all(a.shape == (count,) for a in (*whole, self.impurity)))
         _need("nodes", all(array.dtype == np.int64 for array in whole))
-        _need("splits", self.gains.shape == self.below.shape == self.above.shape == per_feature)
-        _need("splits", np.isfinite(self.below).all() and np.isfinite(self.above).all())
+        per_feature = (self.line.max() + 1, len(features))
+        _need("splits", self.gains.shape == self.thresholds.shape == per_feature)
+        _need("splits", self.thresholds.dtype == float and np.isfinite(self.thresholds).all())
         _need("values", self.values.shape == (count, outputs) and np.isfinite(self.values).all())
         _need("row counts", self.samples > 0)
         _need("stopping reasons", (self.stop >= 0) & (self.stop < len(Stop.WORDS)))
@@ -83,32 +125,12 @@ class Structure:
         parents = np.flatnonzero(self.stop == Stop.NONE)
         _need("children", count == 2 * len(parents) + 1 and self.depth[0] == 0)
         _need("children", self.depth[1:] == self.depth[parents].repeat(2) + 1)  # so, no loops
-        _need("gains", np.isfinite(self.gains[parents, self.feature[parents]]))
-        for feature, codes, gains in zip(features, self.below.T, self.gains.T, strict=True):
+        _need("gains", np.isfinite(self.of_splits(self.gains)))
+        for feature, codes, gains in zip(features, self.thresholds.T, self.gains.T, strict=True):
             if feature.kind == "categorical":
                 _need(
                     "categories", np.isin(codes[~np.isnan(gains)], range(len(feature.categories)))
                 )
-
-
-def thresholds(
-    feature: np.ndarray, below: np.ndarray, above: np.ndarray, is_categorical: np.ndarray
-) -> np.ndarray:
-    """What each node compares its `feature` with: a midpoint, or a category's code."""
-    chosen = np.arange(len(feature)), feature
-    return np.where(is_categorical[feature], below[chosen], midpoint(below[chosen], above[chosen]))
-
-
-def goes_left(
-    codes: np.ndarray,
-    is_categorical: np.ndarray,
-    rows: np.ndarray,
-    feature: np.ndarray,
-    threshold: np.ndarray,
-) -> np.ndarray:
-    """Whether each of `rows` passes its own test."""
-    code = codes.take(feature * codes.shape[1] + rows)
-    return (code == threshold) | ((code < threshold) & ~is_categorical[feature])
 
 
 def _need(part: str, holds: object) -> None:
