@@ -129,6 +129,12 @@ def test_categories_that_are_spelled_with_digits(column):
         assert_array_equal(tree.predict(column.tolist()), y)
 
 
+def test_spaces_around_a_category_do_not_count():
+    tree = trees.DecisionTreeClassifier().fit([" oval", "oval ", " pointy"], [1, 1, 0])
+    assert (tree.root.test, tree.node_count) == ("x0 = oval", 3)
+    assert tree.predict(["oval", "  oval", "pointy"]).tolist() == [1, 1, 0]
+
+
 def test_a_network_refuses_categories_among_its_features():
     with pytest.raises(ValueError, match="'b' holds categories"):
         read(FRAME.assign(b=pd.Categorical(np.arange(40) % 3)), "X", FLOAT)

@@ -48,8 +48,10 @@ class Feature:
                 keys = [float({"False": 0, "True": 1}.get(key, key)) for key in keys]
             if keys is self.categories or len(set(keys)) < len(keys):
                 raise DataError(f"{where} held text in fit, but now holds numbers.")
-        codes = {key: code for code, key in enumerate(keys)}
-        return np.array([codes.get(cell, -1) for cell in column.tolist()])  # -1 passes no test
+        cells, known = column.tolist(), {key: code for code, key in enumerate(keys)}
+        known = {_trimmed(key): code for key, code in known.items()} | known
+        codes = {cell: known.get(cell, known.get(_trimmed(cell), -1)) for cell in set(cells)}
+        return np.fromiter(map(codes.get, cells), np.int32)  # an unseen one's -1 passes no test
 
     def test(self, threshold: float) -> str:
         """The words for a split. They give the threshold exactly."""
@@ -161,7 +163,7 @@ def _encode(features: list[Feature], columns: list[np.ndarray]) -> np.ndarray:
 
 
 def _categorical(name: str, column: np.ndarray, is_declared: bool) -> Feature:
-    categories = [str(value) for value in sorted(set(column.tolist()))]
+    categories = [str(value) for value in sorted(set(map(_trimmed, set(column.tolist()))))]
     if not is_declared and _are_quantities(categories):
         raise DataError(
             f"X's column {name!r} looks like numbers or dates, but is text, such as "
@@ -169,6 +171,11 @@ def _categorical(name: str, column: np.ndarray, is_declared: bool) -> Feature:
             "If each value is a category, say so with .astype('category'), or use trees.one_hot."
         )
     return Feature(name, "categorical", categories)
+
+
+def _trimmed(cell: Any) -> Any:
+    """Files often have a space after each comma, which is no part of the category."""
+    return cell.strip() if isinstance(cell, str) else cell
 
 
 def _are_quantities(texts: list[str]) -> bool:
