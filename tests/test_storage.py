@@ -88,7 +88,7 @@ def test_a_file_cut_anywhere_is_named(path):
     ("header", "message"),
     [
         (None, "did not save"),
-        (json.dumps({"format": 2}), "newer"),
+        (json.dumps({"format": 3}), "newer"),
         (json.dumps({"format": 1, "kind": "tree", "description": {}}), "trees.load_tree"),
         (json.dumps({"format": 1, "kind": "model", "description": []}), "damaged"),
         ("[]", "damaged"),
@@ -100,6 +100,47 @@ def test_other_files_are_named(path, header, message):
     save_file({"w": np.ones(1)}, path, header and {"tinygrad_nn": header})
     with pytest.raises(ValueError, match=f"saved.safetensors.*{message}"):
         storage.read(path, "model")
+
+
+def test_every_flipped_bit_is_refused(path):
+    storage.write(path, "model", {"é": 1e-7}, {"a": np.ones(2, "f4"), "b": np.arange(1)})
+    content = path.read_bytes()
+    for bit in range(8 * len(content)):
+        damaged = bytearray(content)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        with pytest.raises(storage.UnreadableFileError, match="saved.safetensors"):
+            storage.read(path, "model")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[: len(content) // 2].ljust(len(content), b"\0"),
+        lambda content: content.replace(b": 2,", b": 1,"),
+        lambda content: content.replace(b": 2,", b": 1,").replace(b"checksum", b"checksun"),
+    ],
+)
+def test_lost_data_or_a_lost_checksum_is_refused(path, damage):
+    storage.write(path, "model", {}, {"w": np.ones(1000)})
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ValueError, match="damaged.*checksum"):
+        storage.read(path, "model")
+
+
+def test_a_read_only_file_is_kept(path):
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only.*saved.safetensors"):
+        storage.write(path, "model", {"age": "new"}, {})
+    assert storage.read(path, "model")[0] == {"age": "old"}
+
+
+def test_a_failed_save_names_the_users_path(tmp_path):
+    for path in tmp_path, tmp_path / ("long" * 100):
+        with pytest.raises(OSError) as caught:
+            storage.write(path, "model", {}, {})
+        assert caught.value.filename == str(path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_missing_paths_are_named(tmp_path):

@@ -6,8 +6,8 @@ import pytest
 from tinygrad_nn import trees
 from tinygrad_nn.support import storage
 
-# Saved from DecisionTreeClassifier(max_depth=5).fit(X, LABELS). Later versions must still read it.
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "tree_format_1.safetensors"
+# Saved from DecisionTreeClassifier(max_depth=5).fit(X, LABELS). Later versions must still read them.
+FIXTURES = [Path(__file__).parents[1] / "fixtures" / f"tree_format_{n}.safetensors" for n in (1, 2)]
 X = {
     "ears": ["pointy", "pointy", "pointy", "floppy", "floppy", "pointy"],
     "kg": [3, 4, 12, 3, 4, 3],
@@ -16,9 +16,13 @@ X = {
 LABELS = ["cat", "cat", "lynx", "dog", "dog", "fox"]
 
 
-def test_format_1_still_loads():
-    tree = trees.load_tree(FIXTURE)
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+def test_every_format_loads(fixture):
+    tree = trees.load_tree(fixture)
     assert (tree.predict(X).tolist(), tree.max_depth) == (LABELS, 5)
+    fresh = trees.DecisionTreeClassifier(max_depth=5).fit(X, LABELS)
+    for index in range(fresh.node_count):
+        assert str(tree.node(index)) == str(fresh.node(index))
 
 
 @pytest.mark.parametrize(
@@ -40,8 +44,8 @@ def test_a_loaded_tree_equals_the_saved_one(tmp_path, kind, y):
     np.testing.assert_array_equal(loaded.predict(reordered), tree.predict(X), strict=True)
 
 
-def damaged_copies():
-    description, arrays = storage.read(FIXTURE, "tree")
+def damaged_copies(fixture):
+    description, arrays = storage.read(fixture, "tree")
     for name, array in arrays.items():
         yield description, {key: arrays[key] for key in arrays if key != name}
         for other in array[:-1], array[::-1], array.astype(bool), array.astype(float), array * 0:
@@ -56,10 +60,11 @@ def damaged_copies():
             yield description | {name: value}, arrays
 
 
-def test_a_damaged_file_is_refused_by_name_or_is_still_a_working_tree(tmp_path, monkeypatch):
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+def test_a_malformed_file_is_refused_by_name_or_is_a_working_tree(fixture, tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)  # for speed
     path = tmp_path / "damaged.safetensors"
-    for description, arrays in damaged_copies():
+    for description, arrays in damaged_copies(fixture):
         storage.write(path, "tree", description, arrays)
         try:
             tree = trees.load_tree(path)
