@@ -111,3 +111,8 @@ def is_basic(index: Any) -> bool:
     """Whether `index` holds no arrays, so that it selects a view."""
     parts = index if isinstance(index, tuple) else (index,)
     return all(part is None or part is ... or type(part) in (int, slice) for part in parts)
+
+
+# The functions that draw float32 random numbers, each as `draw(like, generator)`. A recording
+# treats their results as inputs, which are drawn afresh for every replay.
+DRAWS = (uniform,)

@@ -1,39 +1,37 @@
-"""The Numba engine's cache, its choice by `auto`, and how it stops."""
+"""The native engine as a part of a process: its choice by `auto`, its threads, and how it stops."""
 
 import os
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 
 import numpy as np
 import pytest
 
+import tinygrad_nn as tn
 from tinygrad_nn import nn
-from tinygrad_nn.compiler.engines.native.cache import compiled
-from tinygrad_nn.nn.training import runners
+from tinygrad_nn.compiler.engines.native import driver, engine
 
 X, Y = np.random.default_rng(0).normal(size=(2, 64, 2))
 
-DOUBLE = """
+PRELUDE = """
+import os, signal, sys
 import numpy as np
-from tinygrad_nn.compiler.engines.native.cache import compiled
-kernel = compiled('POINTERS = ["float64"]\\ndef kernel(p):\\n    p[0] *= 2\\n')
-x = np.array([21.0])
-kernel.ctypes(x.ctypes.data_as(kernel.ctypes.argtypes[0]))
-print(x[0], kernel.cache_hits)
+import tinygrad_nn as tn
+from tinygrad_nn import nn
+
+def fit(engine, width=3, rows=64, epochs=1000):
+    tn.random.set_seed(0)
+    model = nn.MLP([2, width, width, 2])
+    model.compile("sgd", "mse", engine=engine)
+    return model.fit(np.ones((rows, 2)), np.ones((rows, 2)), rows // 8, epochs, verbose=0)
 """
 
 
-def start(script, cache):
-    environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
-    return subprocess.Popen(
-        [sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True
-    )
-
-
-def output(process):
-    return process.communicate(timeout=100)[0].split()
+def output(script):
+    return subprocess.check_output([sys.executable, "-c", PRELUDE + script], text=True, timeout=60)
 
 
 def make(engine, rate=0.01, penalty=0.0):
@@ -42,28 +40,12 @@ def make(engine, rate=0.01, penalty=0.0):
     return model
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="moves the cache with XDG_CACHE_HOME")
-def test_the_cache_survives_a_race_and_damage(tmp_path):
-    racers = [start(DOUBLE, tmp_path) for _ in range(2)]
-    assert [output(racer)[0] for racer in racers] == ["42.0", "42.0"]
-    (code,) = tmp_path.rglob("*.nbc")
-    content = code.read_bytes()
-    code.write_bytes(content[:300] + bytes(600) + content[900:])  # still a valid pickle
-    assert output(start(DOUBLE, tmp_path)) == ["42.0", "0"]
-    assert output(start(DOUBLE, tmp_path)) == ["42.0", "1"]
-
-
-def test_a_cache_that_cannot_be_written_is_no_obstacle(tmp_path):
-    (tmp_path / "file").touch()
-    assert output(start(DOUBLE, tmp_path / "file")) == ["42.0", "0"]
-
-
 def test_a_sweep_compiles_once():
     make("numba").fit(X, Y, verbose=0)
-    before = compiled.cache_info()
+    before = len(engine._addresses)
     for rate, penalty in [(0.1, 0.01), (1e-3, 0.5), (0.2, 1.0)]:
         assert make("numba", rate, penalty).fit(X, Y, verbose=0).engine == "numba"
-    assert compiled.cache_info() == before
+    assert len(engine._addresses) == before
 
 
 class StopAtOnce(nn.Callback):
@@ -71,20 +53,95 @@ class StopAtOnce(nn.Callback):
         self.model.stop_training = True
 
 
-def test_auto_counts_the_planned_work(monkeypatch):
-    def engine(epochs):
+def test_auto_counts_the_planned_work():
+    def chosen(epochs):
         return make("auto").fit(X, Y, epochs=epochs, verbose=0, callbacks=[StopAtOnce()]).engine
 
-    assert [engine(10), engine(10**6), engine(10)] == ["numpy", "numba", "numpy"]
-    monkeypatch.setitem(sys.modules, "numba", None)
-    assert engine(10**6) == "numpy"
+    assert [chosen(100), chosen(10**6), chosen(100)] == ["numpy", "numba", "numpy"]
 
 
-def test_naming_numba_without_it_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "numba", None)
-    monkeypatch.setattr(runners, "_plans", {})
-    with pytest.raises(ImportError, match=r"\[fast\]"):
-        make("numba").fit(X, Y, verbose=0)
+@pytest.mark.parametrize(
+    ("damage", "advice"),
+    [
+        ("sys.modules['llvmlite'] = None", "[fast]"),
+        ("import llvmlite.binding as b; b.llvm_version_info = (14, 0, 6)", "0.44 or later"),
+        ("import llvmlite.binding as b; del b.create_mcjit_compiler", "cannot use this llvmlite"),
+        ("import llvmlite.binding as b; b.check_jit_execution = lambda: open('')", "cannot use"),
+    ],
+)
+def test_an_unusable_llvmlite_is_passed_over_unless_it_is_named(damage, advice):
+    script = f"""
+{damage}
+print(fit("auto", epochs=700).engine)
+try:
+    fit("numba")
+except ImportError as error:
+    print(error)
+"""
+    chosen, message = output(script).splitlines()
+    assert chosen == "numpy"
+    assert advice in message
+
+
+def test_the_numbers_do_not_depend_on_the_threads(monkeypatch):
+    x, y = np.random.default_rng(0).normal(size=(2, 1000, 201))
+    weights, helped, serve = [], set(), driver.Driver._serve
+    monkeypatch.setattr(driver.Driver, "_serve", lambda *a: (helped.add(a[2]), serve(*a)))
+    for threads in (1, 2, 5):
+        monkeypatch.setattr(engine, "thread_count", lambda threads=threads: threads)
+        tn.random.set_seed(0)
+        model = nn.MLP([201, 333, 201], "tanh")
+        model.compile("adam", "mse", engine="numba")
+        model.fit(x, y, batch_size=250, epochs=2, verbose=0)
+        weights.append(np.concatenate(model.get_weights(), axis=None))
+    assert helped == {1, 2, 3, 4}
+    np.testing.assert_array_equal(weights[1:], [weights[0]] * 2)
+    for thread in threading.enumerate():
+        if "_serve" in thread.name or "lambda" in thread.name:
+            thread.join(10)
+            assert not thread.is_alive()
+
+
+@pytest.mark.parametrize(
+    ("setting", "cores", "threads"),
+    [("1", 4, 1), ("3,2", 4, 3), ("9", 2, 2), ("", 4, 4), ("many", 64, 8), ("0", 4, 1)],
+)
+def test_threads_follow_the_environment_and_the_affinity(setting, cores, threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
+    assert driver.thread_count() == threads
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_trains_and_compiles():
+    script = """
+loss = fit("numba", 300, 1024, 2).history["loss"]
+if os.fork() == 0:
+    print(fit("numba", 300, 1024, 2).history["loss"] == loss, fit("numba", 5).engine, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert output(script).split() == ["True", "numba"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends itself a signal")
+@pytest.mark.parametrize("moment", ["<module>", "create_mcjit_compiler", "finalize_object"])
+def test_ctrl_c_while_the_engine_starts_does_not_spoil_the_next_fit(moment):
+    script = f"""
+import threading
+def interrupt(frame, event, _):
+    if frame.f_code.co_name == {moment!r} and "binding" in frame.f_code.co_filename:
+        sys.setprofile(None), threading.setprofile(None)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.setprofile(interrupt), threading.setprofile(interrupt)
+try:
+    fit("numba")
+except KeyboardInterrupt:
+    print("stopped")
+print(np.allclose(*(fit(engine, epochs=3).history["loss"] for engine in ("numba", "numpy"))))
+"""
+    assert output(script).split() == ["stopped", "True"]
 
 
 def test_a_nan_surfaces():

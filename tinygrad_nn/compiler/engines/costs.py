@@ -3,18 +3,25 @@
 import functools
 from typing import NamedTuple
 
+from tinygrad_nn.compiler.plan.lowering import Instruction
 from tinygrad_nn.compiler.plan.recording import Plan
 from tinygrad_nn.compiler.plan.views import collapsed
 
 # Seconds, roughly, on an ordinary processor.
 PER_CALL, PER_ROW, PER_ENTRY, PER_MULTIPLY_ADD = 5e-7, 5e-9, 1e-10, 1e-11
-TO_START_NUMBA, PER_DISTINCT_LOOP = 1.0, 0.03
+TO_START_NUMBA, PER_DISTINCT_LOOP = 0.05, 0.003
 
 
 class Costs(NamedTuple):
     numpy_step: float
     native_saving: float  # per step: native loops have no call overhead, and pass over memory less
     native_compile: float  # beyond starting Numba
+
+
+def native_seconds(step: Instruction) -> float:
+    if step.kind in ("matmul", "tiles"):
+        return step.out.size * step.inputs[0].shape[-1] * 2.5e-11
+    return step.out.size * 1e-10
 
 
 @functools.lru_cache(32)

@@ -23,27 +23,32 @@ def aligned(size: int, dtype: Any) -> np.ndarray:
     return raw[start : start + nbytes].view(dtype)
 
 
-def workspace(kernels: list[Kernel]) -> tuple[dict[Buffer, int], int]:
-    """A byte offset for each temporary buffer, and the total. A dead buffer's place is reused."""
-    used = [
-        {view.buffer: None for view in kernel.stored_views() if view.buffer.is_temporary}
-        for kernel in kernels
-    ]
-    last_use = {buffer: number for number, buffers in enumerate(used) for buffer in buffers}
-    offsets: dict[Buffer, int] = {}
-    free: dict[int, list[int]] = defaultdict(list)
-    total = 0
-    for number, buffers in enumerate(used):
-        sizes = {b: -(-b.size * b.dtype.itemsize // CACHE_LINE) * CACHE_LINE for b in buffers}
-        for buffer, size in sizes.items():
-            if buffer not in offsets and free[size]:
-                offsets[buffer] = free[size].pop()
-            elif buffer not in offsets:
-                offsets[buffer], total = total, total + size
-        for buffer, size in sizes.items():
-            if last_use[buffer] == number:
-                free[size].append(offsets[buffer])
-    return offsets, total
+class Workspace:
+    """A place for each temporary buffer, in one block. A dead buffer's place is reused."""
+
+    def __init__(self, kernels: list[Kernel]) -> None:
+        used = [
+            {view.buffer: None for view in kernel.stored_views() if view.buffer.is_temporary}
+            for kernel in kernels
+        ]
+        last_use = {buffer: number for number, buffers in enumerate(used) for buffer in buffers}
+        free: dict[int, list[int]] = defaultdict(list)
+        self._starts: dict[Buffer, int] = {}
+        self._bytes = 0
+        for number, buffers in enumerate(used):
+            sizes = {b: -(-b.size * b.dtype.itemsize // CACHE_LINE) * CACHE_LINE for b in buffers}
+            for buffer, size in sizes.items():
+                if buffer not in self._starts and free[size]:
+                    self._starts[buffer] = free[size].pop()
+                elif buffer not in self._starts:
+                    self._starts[buffer], self._bytes = self._bytes, self._bytes + size
+            for buffer, size in sizes.items():
+                if last_use[buffer] == number:
+                    free[size].append(self._starts[buffer])
+
+    def allocate(self) -> Memory:
+        block = aligned(self._bytes, np.uint8)
+        return {b: np.ndarray(b.size, b.dtype, block, start) for b, start in self._starts.items()}
 
 
 class State:

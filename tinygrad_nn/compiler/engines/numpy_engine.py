@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.compiler.engines.memory import Memory, aligned, workspace
+from tinygrad_nn.compiler.engines.memory import Memory, Workspace, aligned
 from tinygrad_nn.compiler.plan.fusion import Kernel, fuse
 from tinygrad_nn.compiler.plan.lowering import Instruction
 from tinygrad_nn.compiler.plan.recording import Plan
@@ -22,56 +22,66 @@ Call = Callable[[], Any]
 
 class NumPyCode:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.kernels = plan, fuse(plan.instructions, ("map",))
-        self.offsets, self.workspace_bytes = workspace(self.kernels)
+        self.plan, self.kernels = plan, fuse(plan.instructions, lambda step: step.kind == "map")
+        self._workspace = Workspace(self.kernels)
 
     def bind(self, fixed: Memory, streams: Memory) -> Callable[[int], None]:
         """A function that runs some steps. Step i uses row i of each of the `streams`."""
-        space = aligned(self.workspace_bytes, np.uint8)
-        memory = fixed | {buffer: aligned(buffer.size, buffer.dtype) for buffer in streams}
-        for buffer, start in self.offsets.items():
-            end = start + buffer.size * buffer.dtype.itemsize
-            memory[buffer] = space[start:end].view(buffer.dtype)
-        scratch: dict[Any, list[np.ndarray]] = defaultdict(list)
-        calls = [call for kernel in self.kernels for call in _calls(kernel, memory, scratch)]
-
-        last = self.plan.output.buffer
-        feeds = [(memory[b], rows) for b, rows in streams.items() if b is not last and b.size]
-        output, outputs = memory[last], streams[last]
-
-        @np.errstate(all="ignore")  # whoever reads the output checks it
-        def run(steps: int) -> None:
-            for step in range(steps):
-                for array, rows in feeds:
-                    array[:] = rows[step]
-                for call in calls:
-                    call()
-                outputs[step] = output
-
-        return run
+        memory = self._workspace.allocate() | fixed | one_row_of(streams)
+        return step_by_step(list(calls_of(self.kernels, memory)), memory, streams, self.plan)
 
 
-def _calls(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]]) -> Iterator[Call]:
-    step = kernel.instructions[0]
-    if step.kind == "map":
-        yield from _chain(kernel, memory, scratch)
-    elif step.kind == "reduce":
-        yield from _reduction(step, memory)
-    else:
-        arrays = [view.array(memory[view.buffer]) for view in (*step.inputs, step.out)]
-        yield SPECIAL[step.kind](*arrays)
+def one_row_of(streams: Memory) -> Memory:
+    return {buffer: aligned(buffer.size, buffer.dtype) for buffer in streams}
+
+
+def step_by_step(
+    calls: list[Call], memory: Memory, streams: Memory, plan: Plan
+) -> Callable[[int], None]:
+    """The calls are tied to `memory`, so each step's rows of the `streams` pass through there."""
+    last = plan.output.buffer
+    feeds = [(memory[b], rows) for b, rows in streams.items() if b is not last and b.size]
+    output, outputs = memory[last], streams[last]
+
+    @np.errstate(all="ignore")  # whoever reads the output checks it
+    def run(steps: int) -> None:
+        for step in range(steps):
+            for array, rows in feeds:
+                array[:] = rows[step]
+            for call in calls:
+                call()
+            outputs[step] = output
+
+    return run
+
+
+def calls_of(kernels: Iterable[Kernel], memory: Memory) -> Iterator[Call]:
+    scratch: dict[Any, list[np.ndarray]] = defaultdict(list)
+    for kernel in kernels:
+        step = kernel.instructions[0]
+        if step.kind == "map":
+            yield from _chain(kernel, memory, scratch)
+        elif step.kind == "reduce":
+            yield from _reduction(step, memory)
+        else:
+            arrays = [view.array(memory[view.buffer]) for view in (*step.inputs, step.out)]
+            yield (
+                _call(step.function, *arrays)
+                if step.kind == "call"
+                else SPECIAL[step.kind](*arrays)
+            )
 
 
 def _chain(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]]) -> Iterator[Call]:
     """The calls of a map kernel, block by block. Private values borrow a block of `scratch`."""
     flat = collapsed(kernel.views())
     whole = flat[kernel.instructions[0].out]
-    length = whole.shape[0] if whole.shape else 1
+    length = whole.shape[0]
     rows = max(1, BLOCK * length // whole.size)
     last_read = {view: step for step in kernel.instructions for view in step.reads()}
     stored = {view: flat[view].array(memory[view.buffer]) for view in kernel.stored_views()}
     for start in range(0, length, rows):
-        arrays = {v: x[start : start + rows] if x.ndim else x for v, x in stored.items()}
+        arrays = {v: x[start : start + rows] for v, x in stored.items()}
         shape = next(iter(arrays.values())).shape
         for step in kernel.instructions:
             inputs = [arrays[x] if isinstance(x, View) else np.array(x) for x in step.inputs]
@@ -96,7 +106,11 @@ def _entrywise(step: Instruction, inputs: list[np.ndarray], out: np.ndarray) -> 
     function, last = step.function, step.inputs[-1]
     if function is np.astype:
         return partial(out.__setitem__, ..., inputs[0])
-    if function is np.where and isinstance(last, np.floating) and not any(last.tobytes()):
+    if (
+        function is np.where
+        and isinstance(last, np.float32 | np.float64)
+        and not any(last.tobytes())
+    ):
         bits = f"i{out.itemsize}"  # x · mask is quicker; as integers, since ∞ · 0 must be 0 here
         return partial(np.multiply, inputs[1].view(bits), inputs[0], out.view(bits))
     if function is np.where:
@@ -141,8 +155,13 @@ def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
 
 
 def _scatter(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> Call:
-    width, columns = out.shape[1], np.arange(out.shape[1])
-    return lambda: np.add.at(out.ravel(), (rows[:, None] * width + columns).ravel(), values.ravel())
+    starts, columns = np.arange(0, out.size, out.shape[1])[:, None], np.arange(out.shape[1])
+    return lambda: np.add.at(out.ravel(), (starts[rows] + columns).ravel(), values.ravel())
+
+
+def _call(function: Callable[..., Any], *arrays: np.ndarray) -> Call:
+    *inputs, out = arrays
+    return lambda: out.__setitem__(..., function(*inputs))
 
 
 SPECIAL: dict[str, Callable[..., Call]] = {

@@ -1,6 +1,5 @@
 """Turn NumPy calls into instructions on views. Reshapes, slices and transposes are free here."""
 
-import math
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -10,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tinygrad_nn import dispatch
 from tinygrad_nn.compiler.plan.views import Buffer, View
-from tinygrad_nn.compiler.trace.program import Node, TraceError, is_elementwise
+from tinygrad_nn.compiler.trace.program import Node, is_elementwise
+from tinygrad_nn.support.nested import map_leaves
 
 REDUCERS = {np.sum: np.add, np.max: np.maximum, np.min: np.minimum}
 
@@ -24,7 +24,8 @@ class Instruction(NamedTuple):
     argmax   out[i] = argmax(inputs[0][i])
     gather   out[i] = inputs[0][inputs[1][i]]
     scatter  out[inputs[1][i]] += inputs[0][i]
-    transpose  out = inputs[0].T, which only the native engine adds
+    call     out = function(*inputs), for any other NumPy call
+    tiles    a matmul as the native engine arranges it
     """
 
     kind: str
@@ -49,10 +50,12 @@ class Lowering:
         self._views = dict(views)
         self._uses = Counter([*(x for node in nodes for x in node.operands), *results])
         self._piles: set[Node] = set()  # sums of scatters, which may be added to in place
+        self._summed = {x for node in nodes if node.function is np.sum for x in node.operands}
+        # What may be computed as a part of its one user waits until that user asks for it.
         for node in nodes:
-            if not math.prod(node.shape):
-                raise TraceError("An empty array cannot be compiled.")
-            if node.constant is None and not self._is_lone_scatter(node):
+            if node.constant is None and not (
+                self._is_lone(node, dispatch.scatter_add) or self._is_stack(node)
+            ):
                 self.view(node)
 
     def view(self, node: Node) -> View:
@@ -64,39 +67,64 @@ class Lowering:
         return self._map(np.astype, [source], out or View.new(source.shape, source.dtype))
 
     def _lower(self, node: Node) -> View:
-        function, args = node.function, node.args
         if node.constant is not None:
             buffer = Buffer(node.constant.size, node.dtype, is_temporary=False)
             self.constants[buffer] = np.ravel(node.constant)
             return View.dense(buffer, node.shape)
-        if function is np.add and any(map(self._is_lone_scatter, args)):
+        has_entries = all(0 not in x.shape for x in (node, *node.operands))
+        return (has_entries and self._as_instructions(node)) or self._call(node)
+
+    def _as_instructions(self, node: Node) -> View | None:
+        """The forms that are common enough to have instructions of their own. Else None."""
+        function, args, options = node.function, node.args, node.options
+        if function is np.add and any(self._is_lone(x, dispatch.scatter_add) for x in args):
             return self._add_scatter(node)
         if is_elementwise(function):
             return self._elementwise(node)
+        if function is np.concatenate and all(isinstance(x, Node) for x in args[0]):
+            return self._concatenate(list(map(self.view, args[0])), args[1], _new(node))
+        if not args or not isinstance(args[0], Node):
+            return None
+        if function is dispatch.scatter_add and _is_plain_scatter(node):
+            return self._scatter(node, self.copy(node.dtype.type(0), _new(node)))
+        if function is dispatch.take and _is_row_numbers(args[1]):
+            table, index, out = self.view(args[0]), self._row_numbers(args[1]), _new(node)
+            self._emit(
+                "gather", self._rows(out, index.size), self._rows(table, table.shape[0]), index
+            )
+            return out
+        if function is np.matmul and isinstance(args[1], Node):
+            return self._matmul(self.view(args[0]), self.view(args[1]), _new(node))
+        if len(node.operands) > 1:
+            return None
         if function is np.broadcast_to:
             return self.view(args[0]).broadcast_to(node.shape)
         if function in (np.reshape, np.transpose, sliding_window_view):
-            return self._through(self.view(args[0]), function, *args[1:], **node.options)
+            return self._through(self.view(args[0]), function, *args[1:], **options)
         if function is dispatch.take and dispatch.is_basic(args[1]):
             return self.view(args[0]).at(args[1])
+        if (
+            function in (*REDUCERS, np.argmax)
+            and len(args) <= 2
+            and {*options} <= {"axis", "keepdims"}
+        ):
+            axis, count = args[1] if args[1:] else options.get("axis"), len(args[0].shape)
+            axes = range(count) if axis is None or not count else normalize_axis_tuple(axis, count)
+            return self._reduce(function, args[0], sorted(axes), _new(node))
+        return None
 
-        out = View.new(node.shape, node.dtype)
-        if function is np.concatenate:
-            return self._concatenate([self.view(x) for x in args[0]], args[1], out)
-        if function in REDUCERS:
-            self._reduce(REDUCERS[function], self.view(args[0]), node.options.get("axis"), out)
-        elif function is np.matmul and min(len(x.shape) for x in args) > 1:
-            self._emit("matmul", out, *(self._matrix(self.view(x), out) for x in args))
-        elif function is np.argmax and node.options == {"axis": -1}:
-            self._emit("argmax", self._rows(out), self._rows(self.view(args[0]), out.size))
-        elif function is dispatch.take and isinstance(args[1], Node):
-            table, index = self.view(args[0]), self._rows(self.view(args[1]))
-            rows = self._rows(table, table.shape[0])
-            self._emit("gather", self._rows(out, index.size), rows, index)
-        elif function is dispatch.scatter_add:
-            self._scatter(node, self.copy(node.dtype.type(0), out))
-        else:
-            raise TraceError(f"np.{function.__name__} cannot be compiled in this form.")
+    def _call(self, node: Node) -> View:
+        """Leave it to NumPy."""
+        template, operands, out = (node.args, node.options), node.operands, _new(node)
+        function = node.function
+
+        def call(*arrays: np.ndarray) -> Any:
+            given = dict(zip(operands, arrays, strict=True))
+            args, options = map_leaves(lambda x: given[x] if isinstance(x, Node) else x, template)
+            return function(*args, **options)
+
+        if out.size:
+            self.instructions.append(Instruction("call", out, list(map(self.view, operands)), call))
         return out
 
     def _emit(self, kind: str, out: View, *inputs: View) -> None:
@@ -104,31 +132,39 @@ class Lowering:
 
     def _map(self, function: Any, inputs: list[Any], out: View) -> View:
         inputs = [x.broadcast_to(out.shape) if isinstance(x, View) else x for x in inputs]
-        self.instructions.append(Instruction("map", out, inputs, function))
+        if out.size:
+            self.instructions.append(Instruction("map", out, inputs, function))
         return out
 
-    def _elementwise(self, node: Node) -> View:
+    def _as_dtype(self, x: View, dtype: np.dtype) -> View:
+        return x if x.dtype == dtype else self.copy(x, View.new(x.shape, dtype))
+
+    def _elementwise(self, node: Node) -> View | None:
         function, args = node.function, node.args
-        if function is np.power and args[1] == 2:
+        if function is np.power and args[1] == 2 and getattr(args[0], "dtype", None) == node.dtype:
             function, args = np.square, args[:1]
         if function is np.astype:
-            args, dtypes = args[:1], [node.dtype]
-        elif function is np.where:
+            return self.copy(self.view(args[0]), _new(node))
+        if not all(isinstance(x, Node | np.generic | int | float) for x in args):
+            return None
+        if function is np.where:
             dtypes = [np.dtype(bool), node.dtype, node.dtype]
         else:
             # NumPy takes `float` and `int` for Python numbers, which adapt to the other operand.
-            given = [getattr(x, "dtype", float if isinstance(x, float) else int) for x in args]
+            given = [
+                np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in args
+            ]
             dtypes = function.resolve_dtypes((*given, None))[:-1]
 
         def operand(x: Any, dtype: np.dtype) -> Any:
             if not isinstance(x, Node) or (x.constant is not None and not x.shape):
                 return dtype.type(x.constant if isinstance(x, Node) else x)
-            if x.dtype == dtype or function is np.astype:
-                return self.view(x)
-            return self.copy(self.view(x), View.new(x.shape, dtype))
+            return self._as_dtype(self.view(x), dtype)
 
-        operands = list(map(operand, args, dtypes))
-        return self._map(function, operands, View.new(node.shape, node.dtype))
+        try:
+            return self._map(function, list(map(operand, args, dtypes)), _new(node))
+        except OverflowError:  # as in `bytes < 300`
+            return None
 
     def _through(self, x: View, function: Any, *args: Any, **options: Any) -> View:
         view = x.through(function, *args, **options)
@@ -139,14 +175,45 @@ class Lowering:
         x = x if x.is_dense() else self.copy(x)
         return View.dense(x.buffer, (count, x.size // count) if count else (x.size,), x.offset)
 
-    def _reduce(self, function: Any, x: View, axis: Any, out: View) -> None:
-        every = range(len(x.shape))
-        axes = every if axis is None else normalize_axis_tuple(axis, len(x.shape))
-        if x.dtype != out.dtype:
-            x = self.copy(x, View.new(x.shape, out.dtype))
-        kept = View.dense(out.buffer, tuple(1 if a in axes else x.shape[a] for a in every))
-        kind, function = ("reduce", function) if kept.size < x.size else ("map", np.astype)
+    def _row_numbers(self, index: Node) -> View:
+        return self._rows(self._as_dtype(self.view(index), np.dtype(np.int64)))
+
+    def _reduce(self, function: Any, node: Node, axes: list[int], out: View) -> View:
+        if function is np.sum and self._is_stack(node) and node.dtype == out.dtype:
+            stack = list(range(len(node.shape) - 2))
+            if (
+                axes == stack
+            ):  # Σ aᵢ @ bᵢ is one product, of the aᵢ side by side and the bᵢ piled up
+                a, b = (self.view(x) for x in node.args)
+                a, b = (x.broadcast_to((*node.shape[:-2], *x.shape[-2:])) for x in (a.mT, b))
+                a, b = (self._through(x, np.reshape, (-1, x.shape[-1])) for x in (a, b))
+                self._matmul(a.mT, b, View.dense(out.buffer, node.shape[-2:]))
+                return out
+        x = self.view(node)
+        if function is np.argmax:
+            last = self._through(x, np.moveaxis, axes, range(-len(axes), 0))
+            self._emit("argmax", self._rows(out), self._rows(last, out.size))
+            return out
+        x = self._as_dtype(x, out.dtype)
+        kept = View.dense(out.buffer, tuple(1 if a in axes else n for a, n in enumerate(x.shape)))
+        kind, function = (
+            ("reduce", REDUCERS[function]) if kept.size < x.size else ("map", np.astype)
+        )
         self.instructions.append(Instruction(kind, kept.broadcast_to(x.shape), [x], function))
+        return out
+
+    def _matmul(self, a: View, b: View, out: View) -> View:
+        """A vector is a row on the left, and a column on the right."""
+        a, b = (
+            a.at(None) if len(a.shape) == 1 else a,
+            b.at(np.s_[:, None]) if len(b.shape) == 1 else b,
+        )
+        if len(b.shape) == 2 < len(a.shape):  # a stack times one matrix is one tall product
+            a = self._through(a, np.reshape, (-1, a.shape[-1]))
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        product = View.dense(out.buffer, (*stack, a.shape[-2], b.shape[-1]))
+        self._emit("matmul", product, self._matrix(a, product), self._matrix(b, product))
+        return out
 
     def _matrix(self, x: View, out: View) -> View:
         """`x` as BLAS needs it: unit steps along one axis, and no overlap along the other."""
@@ -174,31 +241,56 @@ class Lowering:
                 self.copy(part, slot)
         return out
 
-    def _is_lone_scatter(self, x: Any) -> bool:
-        return isinstance(x, Node) and x.function is dispatch.scatter_add and self._uses[x] == 1
+    def _is_lone(self, x: Any, function: Any) -> bool:
+        """Whether `x` is a call of `function` that is used once, and has not been lowered yet."""
+        is_call = isinstance(x, Node) and x.function is function
+        return is_call and self._uses[x] == 1 and x not in self._views
 
-    def _add_scatter(self, node: Node) -> View:
+    def _is_stack(self, x: Node) -> bool:
+        """Whether `x` is a stack of products that is only summed."""
+        is_summed = x in self._summed and self._is_lone(x, np.matmul)
+        return is_summed and all(isinstance(y, Node) and len(y.shape) > 2 for y in x.args)
+
+    def _add_scatter(self, node: Node) -> View | None:
         """total + scatter_add(...) touches only the entries concerned, if we may change total."""
-        total, scatter = node.args if self._is_lone_scatter(node.args[1]) else node.args[::-1]
-        if not all(isinstance(x, Node) and _same_type(x, node) for x in node.args):
+        is_second = self._is_lone(node.args[1], dispatch.scatter_add)
+        total, scatter = node.args if is_second else node.args[::-1]
+        is_alike = all(isinstance(x, Node) and _same_type(x, node) for x in node.args)
+        if not (is_alike and _is_plain_scatter(scatter)):
             return self._elementwise(node)
-        out = self.view(total)
-        is_ours = self._is_lone_scatter(total) or (total in self._piles and self._uses[total] == 1)
-        out = out if is_ours else self.copy(out)
-        self._scatter(scatter, out)
+        is_pile = total in self._piles and self._uses[total] == 1
+        is_ours = is_pile or self._is_lone(total, dispatch.scatter_add)
         self._piles.add(node)
-        return out
+        return self._scatter(scatter, self.view(total) if is_ours else self.copy(self.view(total)))
 
-    def _scatter(self, node: Node, out: View) -> None:
+    def _scatter(self, node: Node, out: View) -> View:
         values, index = self.view(node.args[0]), node.args[1]
         if dispatch.is_basic(index):
             self._map(np.add, [out.at(index), values], out.at(index))
-        elif isinstance(index, Node):
-            rows = self._rows(self.view(index))
-            table = self._rows(out, out.shape[0])
-            self._emit("scatter", table, self._rows(values, rows.size), rows)
         else:
-            raise TraceError("A compiled index must be slices, or one array of row numbers.")
+            rows = self._row_numbers(index)
+            self._emit(
+                "scatter", self._rows(out, out.shape[0]), self._rows(values, rows.size), rows
+            )
+        return out
+
+
+def _new(node: Node) -> View:
+    return View.new(node.shape, node.dtype)
+
+
+def _is_row_numbers(index: Any) -> bool:
+    return isinstance(index, Node) and index.dtype.kind in "iu"
+
+
+def _is_plain_scatter(node: Node) -> bool:
+    """Whether it adds whole slices or whole rows, from values of just that shape."""
+    values, index, _ = node.args
+    if not isinstance(values, Node) or 0 in values.shape:
+        return False
+    if _is_row_numbers(index):
+        return values.shape == index.shape + node.shape[1:]
+    return dispatch.is_basic(index) and values.shape == np.broadcast_to(0, node.shape)[index].shape
 
 
 def _same_type(x: Node, y: Node) -> bool:

@@ -1,5 +1,7 @@
 """Record one step, state -> (new state, output), and lay it out to update its state in place."""
 
+import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +28,7 @@ class Plan:
     state: list[Buffer]
     batch: list[View]
     draws: View  # all the random numbers that one step uses
+    drawn: list[tuple[Callable[..., Array], slice]]  # which function draws each run of them
     output: View
 
 
@@ -46,7 +49,7 @@ def record(step: StepFunction, state: list[Array], batch: list[Array]) -> Plan:
     old, fed = ([tracer.node for tracer in group] for group in tracers)
     new_state, output = step(*tracers)
     results = [recorder.node_of(x) for x in [*new_state, output]]
-    draws = [node for node in recorder.nodes if node.function is dispatch.uniform]
+    draws = [node for node in recorder.nodes if node.function in dispatch.DRAWS]
 
     state_views, draw_views = unrolled(old), unrolled(draws)
     *batch_views, output_view = (unrolled([node])[0] for node in [*fed, results[-1]])
@@ -54,8 +57,14 @@ def record(step: StepFunction, state: list[Array], batch: list[Array]) -> Plan:
     lowering = Lowering(needed(recorder.nodes, results), views, results)
     lowering.copy(lowering.view(results[-1]), output_view)
     changes = zip(state_views, map(lowering.view, results), strict=False)
-    _update_in_place(lowering, {place: value for place, value in changes if place != value})
+    _update_in_place(
+        lowering, {place: value for place, value in changes if place != value and place.size}
+    )
 
+    drawn, start = [], 0
+    for function, nodes in itertools.groupby(draws, lambda node: node.function):
+        count = sum(math.prod(node.shape) for node in nodes)
+        drawn.append((function, slice(start, start := start + count)))
     random = draw_views[0].buffer if draws else Buffer(0, np.dtype(np.float32), False)
     return Plan(
         [instruction.at_home() for instruction in lowering.instructions],
@@ -63,6 +72,7 @@ def record(step: StepFunction, state: list[Array], batch: list[Array]) -> Plan:
         list(dict.fromkeys(view.buffer for view in state_views)),
         batch_views,
         View.dense(random, (random.size,)),
+        drawn,
         output_view,
     )
 

@@ -45,14 +45,21 @@ class View(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def mT(self) -> "View":
+        (*stack, m, n), (*steps, down, across) = self.shape, self.strides
+        return self._replace(shape=(*stack, n, m), strides=(*steps, across, down))
+
     def is_dense(self) -> bool:
         return self == View.dense(self.buffer, self.shape, self.offset)
 
     def array(self, memory: np.ndarray) -> np.ndarray:
         """This view as a NumPy array, given the buffer's memory."""
+        if not self.size:
+            return np.empty(self.shape, memory.dtype)
         step = memory.itemsize
         strides = [stride * step for stride in self.strides]
-        return np.ndarray(self.shape, memory.dtype, memory.data, self.offset * step, strides)
+        return np.ndarray(self.shape, memory.dtype, memory, self.offset * step, strides)
 
     def through(self, function: Callable[..., Any], *args: Any, **options: Any) -> "View | None":
         """Let NumPy apply a reshape, slice or the like to blank memory. None if it has to copy."""
@@ -97,7 +104,10 @@ class View(NamedTuple):
 
 
 def collapsed(views: list[View]) -> dict[View, View]:
-    """Views of one shape, with axes merged wherever every one of them steps evenly across both."""
+    """Views of one shape, with axes merged wherever every one of them steps evenly across both.
+
+    At least one axis is left.
+    """
     axes: list[tuple[int, list[int]]] = []  # a length, and each view's stride
     for axis, n in enumerate(views[0].shape):
         strides = [view.strides[axis] for view in views]
@@ -105,6 +115,7 @@ def collapsed(views: list[View]) -> dict[View, View]:
             axes[-1] = axes[-1][0] * n, strides
         elif n > 1:
             axes.append((n, strides))
+    axes = axes or [(1, [0] * len(views))]
     shape = tuple(n for n, _ in axes)
     return {
         view: view._replace(shape=shape, strides=tuple(strides[k] for _, strides in axes))

@@ -1,1 +1,4 @@
-"""The Numba engine. Read `source.py`, then `emitter.py`. Only this folder imports Numba."""
+"""The native engine: it writes each kernel in LLVM's language, and llvmlite compiles that.
+
+Read `ir.py`, `loops.py` and `products.py`, then `engine.py`. Only `machine.py` imports llvmlite.
+"""

@@ -1,67 +1,189 @@
-"""Matrix products, as calls of BLAS's gemm that are arranged to suit it."""
+"""Matrix products, a tile at a time. A tile's totals stay in registers along the whole sum.
 
-from collections.abc import Iterator
-from typing import Any
+Each turn of the innermost loop loads a few vectors from a row of B and a few numbers from a column
+of A, and adds every product of the two to the tile: many multiply-adds for few loads.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from tinygrad_nn.compiler.engines.native.ir import Axis, Function, Processor, Totals, Value
+from tinygrad_nn.compiler.engines.native.loops import widest, write_maps
+from tinygrad_nn.compiler.plan.fusion import Kernel
 from tinygrad_nn.compiler.plan.lowering import Instruction
-from tinygrad_nn.compiler.plan.views import View
+from tinygrad_nn.compiler.plan.views import Buffer, View
 
-# Up to this many multiply-adds, OpenBLAS takes matrices as they lie, on one thread.
-SMALL_PRODUCT = 10**6
-SMALL_MATRIX = 2**14  # entries; it stays in the cache while a long matrix streams past it
+CACHED_BYTES = 2**17  # a matrix of this size stays near the core, while the other streams past it
+CHEAP = (np.add, np.subtract, np.multiply, np.maximum, np.where, np.greater)
 
 
-def with_rows_first(instructions: list[Instruction]) -> Iterator[Instruction]:
-    """In g @ W.T, both lie the wrong way for vectors. So transpose a small W beforehand, once."""
-    copies: dict[View, View] = {}
+class Tile(NamedTuple):
+    height: int
+    width: int
+    lanes: int
+
+
+def arranged(instructions: list[Instruction], processor: Processor) -> list[Instruction]:
+    """Turn each matmul into a `tiles` instruction, after any copies that its operands need."""
+    result: list[Instruction] = []
+    copies: dict[Buffer, dict[tuple[View, int], View]] = {}  # kept until their source changes
+
+    def laid_out(x: View, width: int) -> View:
+        known = copies.setdefault(x.buffer, {})
+        if (x, width) not in known:
+            known[x, width], pieces = _panels(x, width)
+            result.extend(Instruction("map", to, [piece], np.astype) for piece, to in pieces)
+        return known[x, width]
+
+    def tiled(a: View, b: View, out: View) -> Instruction:
+        tile = _best_tile(out, processor)
+        is_large = len(b.shape) == 2 and _bytes(b) > CACHED_BYTES
+        if is_large and b.shape[1] > 2 * tile.width and a.shape[0] > 4 * tile.height:
+            b = laid_out(b, tile.width)
+        elif b.strides[-1] != 1:
+            b = laid_out(b, b.shape[-1])
+        # Entries that are a large power of two apart compete for the same few cache lines.
+        if a.strides[-1] % 256 == 0 and out.shape[-1] > 4 * tile.width:
+            a = laid_out(a, a.shape[-1])
+        return Instruction("tiles", out, [a, b], tile)
+
     for step in instructions:
-        if step.kind == "matmul" and len(step.out.shape) == 2:
-            a, b = step.inputs
-            is_worth_it = min(*a.shape, *b.shape) >= 8 and b.size <= SMALL_MATRIX
-            if a.strides[1] == b.strides[0] == 1 and is_worth_it:
-                if b not in copies:
-                    copies[b] = View.new(b.shape, b.dtype)
-                    stored = b._replace(shape=b.shape[::-1], strides=b.strides[::-1])
-                    yield Instruction("transpose", copies[b], [stored])
-                step = step._replace(inputs=[a, copies[b]])
-        copies = {view: copy for view, copy in copies.items() if not view.may_overlap(step.out)}
-        yield step
-
-
-def gemm_calls(step: Instruction) -> Iterator[list[Any]]:
-    """The arguments of each call: bytes, NumPy scalars, and views for their first entries."""
-    real = step.out.dtype.type
-    for index in np.ndindex(step.out.shape[:-2]):
-        for a, b, out, adds in _pieces(*(_matrix(x, index) for x in (*step.inputs, step.out))):
-            (flip_a, lead_a), (flip_b, lead_b) = _layout(a), _layout(b)
-            m, k, n = map(np.int32, (*a.shape, b.shape[1]))
-            # gemm reads matrices by columns, so out = a @ b is asked for as outᵀ = bᵀ @ aᵀ.
-            yield [flip_b, flip_a, n, m, k, real(1), b, lead_b, a, lead_a, real(adds), out, n]
-
-
-def _pieces(a: View, b: View, out: View) -> Iterator[tuple[View, View, View, bool]]:
-    """A long thin product as small ones, which beat threads. The flag says to add to `out`."""
-    (m, k), small = a.shape, min(b.size, out.size)
-    length = SMALL_PRODUCT // small // 8 * 8 if small <= SMALL_MATRIX else max(m, k)
-    if length >= max(m, k):
-        yield a, b, out, False
-        return
-    for start in range(0, max(m, k), length):
-        part = slice(start, start + length)
-        if m >= k:
-            yield a.at(part), b, out.at(part), False
+        if step.kind != "matmul" or step.out.dtype not in (np.float32, np.float64):
+            result.append(step)
+            copies.pop(step.out.buffer, None)
+            continue
+        (a, b), out = step.inputs, step.out
+        if 1 in (*out.shape[-2:], a.shape[-1]):
+            result.extend(_as_loops(a, b, out))
         else:
-            yield a.at(np.s_[:, part]), b.at(part), out, start > 0
+            result.append(tiled(a, b, out) if out.strides[-1] == 1 else tiled(b.mT, a.mT, out.mT))
+        copies.pop(out.buffer, None)
+    return result
 
 
-def _matrix(x: View, index: tuple[int, ...]) -> View:
-    offset = x.offset + sum(i * stride for i, stride in zip(index, x.strides, strict=False))
-    return View(x.buffer, offset, x.shape[-2:], x.strides[-2:])
+def _bytes(x: View) -> int:
+    return x.size * x.dtype.itemsize
 
 
-def _layout(matrix: View) -> tuple[bytes, np.int32]:
-    """Whether gemm must transpose this matrix, and the distance between its rows or columns."""
-    n, (down, across) = matrix.shape[1], matrix.strides
-    return (b"N", np.int32(max(down, n))) if across == 1 or n == 1 else (b"T", np.int32(across))
+def _as_loops(a: View, b: View, out: View) -> Iterator[Instruction]:
+    """With a vector, no entry of the matrix is used twice, so a tile has nothing to save."""
+    shape = (*out.shape[:-1], a.shape[-1], out.shape[-1])
+    a, b, total = (
+        x.at(index).broadcast_to(shape)
+        for x, index in [
+            (a, np.s_[..., None]),
+            (b, np.s_[..., None, :, :]),
+            (out, np.s_[..., None, :]),
+        ]
+    )
+    terms = View.new(shape, out.dtype) if shape[-2] > 1 else total
+    yield Instruction("map", terms, [a, b], np.multiply)
+    if terms is not total:
+        yield Instruction("reduce", total, [terms], np.add)
+
+
+def _best_tile(out: View, processor: Processor) -> Tile:
+    m, n = out.shape[-2:]
+    lanes = widest(n, processor.vector_bytes // out.dtype.itemsize)
+
+    def time(size: tuple[int, int]) -> float:
+        """A turn waits for its multiply-adds, or its loads, or for the turn before to finish."""
+        rows, vectors = size
+        turn = max(rows * vectors, 1.5 * (rows + vectors), 9) + 0.5
+        return Axis(m, rows).turns * Axis(n, vectors * lanes).turns * turn
+
+    sizes = [
+        (rows, vectors)
+        for rows in range(1, min(m, 12) + 1)
+        for vectors in range(1, min(Axis(n, lanes).turns, 5) + 1)
+        if (rows + 1) * vectors < processor.registers
+    ]
+    rows, vectors = min(sizes, key=time)
+    return Tile(rows, min(vectors * lanes, n), lanes)
+
+
+def _panels(x: View, width: int) -> tuple[View, list[tuple[View, View]]]:
+    """Room for `x` as a stack of panels of `width` columns, and what to copy to where."""
+    if width == x.shape[-1]:
+        copy = View.new(x.shape, x.dtype)
+        return copy, [(x, copy)]
+    (k, n), (down, across) = x.shape, x.strides
+    copy = View.new((Axis(n, width).turns, k, width), x.dtype)
+    whole = x._replace(shape=(n // width, k, width), strides=(width * across, down, across))
+    last = [(x.at(np.s_[:, -width:]), copy.at(-1))] if n % width else []
+    return copy, [(whole, copy.at(np.s_[: n // width])), *last]
+
+
+def with_endings(
+    kernels: list[Kernel], is_native: Callable[[Instruction], bool]
+) -> Iterator[Kernel]:
+    """Let a product do the short loop after it, such as a bias and a ReLU, while in registers."""
+    for previous, kernel in zip([None, *kernels], kernels, strict=False):
+        follows_tiles = previous and previous.kind == "tiles" and is_native(kernel.instructions[0])
+        if previous and follows_tiles and _is_ending(previous.instructions[0], kernel):
+            previous.instructions += kernel.instructions
+        else:
+            yield kernel
+
+
+def _is_ending(product: Instruction, kernel: Kernel) -> bool:
+    steps, out = kernel.instructions, product.out
+    return (
+        len(steps) <= 3
+        and all(step.kind == "map" and step.function in CHEAP for step in steps)
+        and all(view.shape == out.shape and view.strides[-1] in (0, 1) for view in kernel.views())
+        and all(view == out or not view.may_overlap(out) for view in kernel.views())
+        and not any(step.out.may_overlap(x) for step in steps for x in product.inputs)
+        and not kernel.is_in_place()
+    )
+
+
+def write_tiles(code: Function, kernel: Kernel) -> None:
+    product, *ending = kernel.instructions
+    (a, b), out, (height, width, lanes) = product.inputs, product.out, product.function
+    *stack, m, n = out.shape
+    down, across = Axis(m, height), Axis(n, width)
+    columns = [min(j, width - lanes) for j in range(0, width, lanes)]
+    cells = [(i, j) for i in range(height) for j in columns]
+    written = {step.out: None for step in kernel.instructions if step.out in code.pointers}
+    order = 1 if _bytes(b) <= CACHED_BYTES or stack else -1
+
+    def one_tile(turns: list[Value]) -> None:
+        layer, (row, panel) = turns[:-2], turns[-2:][::order]
+        top, left = down.start(row), across.start(panel)
+        a_start = code.pointers[a].moved([*layer, top], a.strides)
+        is_panels = len(b.shape) > len(out.shape)
+        b_start = code.pointers[b].moved([panel] if is_panels else [*layer, 0, left], b.strides)
+
+        def one_term(k: list[Value], totals: Totals) -> Totals:
+            a_column, b_row = a_start.moved(k, a.strides[-1:]), b_start.moved(k, b.strides[-2:])
+            vectors, old, new = (
+                [b_row.moved([j], [1]).load(lanes) for j in columns],
+                iter(totals),
+                [],
+            )
+            for i in range(height):
+                number = a_column.moved([i], a.strides[-2:]).load(lanes, stride=0)
+                new += [number.intrinsic("fmuladd", vector, next(old)) for vector in vectors]
+            return new
+
+        zeros = [code.constant([0] * lanes, out.dtype)] * len(cells)
+        totals = code.fold([Axis(a.shape[-1])], one_term, zeros)
+        views = [
+            view
+            for view in code.pointers
+            if view in written or any(view in s.reads() for s in ending)
+        ]
+        corners = {v: code.pointers[v].moved([*layer, top, left], v.strides) for v in views}
+        for cell, total in zip(cells, totals, strict=True):
+            here = {view: corners[view].moved(cell, view.strides[-2:]) for view in views}
+            held = {out: total}
+            write_maps(
+                code, ending, held, lambda v, here=here: here[v].load(lanes, v.strides[-1]), lanes
+            )
+            for view in written:
+                here[view].store(held[view])
+
+    code.each([*map(Axis, stack), *[down, across][::order]], one_tile)
