@@ -37,4 +37,10 @@ print(model.gradcheck(X[sample], y[sample]))
 loss = model.compute_loss(X[sample], y[sample])
 loss.backward()
 Path("output").mkdir(exist_ok=True)
-print(f"\nThe graph is drawn in {tn.draw(loss).save('output/digits.svg').resolve()}")
+picture = tn.draw(loss)
+try:
+    path = picture.save("output/digits.svg")
+except ImportError as no_graphviz:
+    print(no_graphviz)
+    path = picture.save("output/digits.txt")
+print(f"\nThe graph is drawn in {path.resolve()}")
