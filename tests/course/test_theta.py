@@ -1,5 +1,8 @@
 """The lecture's equations agree with autograd, with finite differences and with each other."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,6 +72,23 @@ def test_objective_passes_the_gradient_check(order):
     report = tn.gradcheck(lambda v: J(v)[0], vector, grad=lambda v: J(v)[1], eps=1e-4)
     assert report.relative_difference < 1e-9
     assert_array_equal(theta.unroll(theta.to_thetas(net), order), vector)
+
+
+def test_a_function_that_returns_cost_and_gradient_is_checked_as_it_is():
+    J, vector = theta.objective(THETAS, X, Y, lam=3.0), theta.unroll(THETAS)
+    assert tn.gradcheck(J, vector, eps=1e-4).relative_difference < 1e-9
+    assert tn.gradcheck(J, vector, shapes=[matrix.shape for matrix in THETAS], order="F")
+    assert tn.gradcheck(J, vector, grad=lambda v: J(v)[1])
+    for wrong in lambda v: (J(v)[0], 7 * J(v)[1]), lambda v: (v @ v, 14 * v):
+        with pytest.raises(tn.GradientCheckError, match="7 times the true gradient"):
+            tn.gradcheck(wrong, vector)
+
+
+def test_the_docs_recipe_for_the_exercises_labels():
+    page = (Path(__file__).parents[2] / "docs" / "course.md").read_text(encoding="utf-8")
+    recipe = re.search(r"`([^`]*% 10)`", page)[1]
+    for digits in [0, 1, 9], [10, 1, 9]:
+        assert eval(recipe, {"y": np.array(digits, np.uint8)}).tolist() == [9, 0, 8]
 
 
 def test_random_thetas_fill_their_range_and_follow_the_seed():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,9 +16,11 @@ from tinygrad_nn.checking.culprit import find_culprit
 from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Problem
 from tinygrad_nn.checking.report import GradientCheckError, Report, Row
 from tinygrad_nn.checking.slopes import STEP
-from tinygrad_nn.dispatch import Shape, value_of
+from tinygrad_nn.dispatch import DuckArray, Shape, value_of
+from tinygrad_nn.support.nested import leaves
 from tinygrad_nn.support.rolling import roll
 
+PAIR_NOTE = "f returned a pair, read as (cost, gradient). For two outputs, return a list instead."
 SMALL = 1000  # a problem of up to so many numbers has every entry checked
 SMALL_ARRAY = 20  # and so has an array of up to so many, in any problem
 
@@ -35,10 +38,11 @@ def gradcheck(
 ) -> Report:
     """Compare the gradient of `f` at `args` with (f(x + eps) − f(x − eps)) / 2·eps, in float64.
 
-    The gradient is the engine's, or else `grad(*args)`, your own. Arguments are numbers, arrays,
-    Tensors, or lists, tuples and dicts of them; `names` labels them. `every_entry` chooses between
-    all entries and random directions, which by default depends on the size. `shapes` and `order`
-    say how one unrolled vector is cut into matrices, so that the report can name the wrong one.
+    The gradient is the engine's, unless you give your own: as `grad(*args)`, or by returning the
+    pair (cost, gradient) from `f`. Arguments are numbers, arrays, Tensors, or lists, tuples and
+    dicts of them; `names` labels them. `every_entry` chooses between all entries and random
+    directions, which by default depends on the size. `shapes` and `order` say how one unrolled
+    vector is cut into matrices, so that the report can name the wrong one.
 
     >>> gradcheck(lambda x: np.tanh(x) @ x, [1.0, 2.0]).ok
     True
@@ -52,9 +56,11 @@ def gradcheck(
         args = (roll(value_of(args[0]), shapes, order), *args[1:])
         f, grad = _on_blocks(f, order), grad and _on_blocks(grad, order)
     with no_grad(), random.using(0), np.errstate(all="ignore"):
-        problem = (
-            EngineProblem(f, args) if grad is None else HandWrittenProblem(f, args, grad, order)
+        problem: Problem | None = (
+            HandWrittenProblem(f, args, grad, order) if grad is not None else None
         )
+        paired = None if problem else _with_own_gradient(f, args, order)
+        problem = problem or paired or EngineProblem(f, args)
         own_names = problem.names(problem.places)
         names = own_names if names is None else names
         if len(names) != len(own_names):
@@ -62,11 +68,28 @@ def gradcheck(
         report = _check(problem, names, eps, every_entry)
         if report.kinks and report.ok:
             report = _check_beside_kinks(report, problem, names, eps)
+    if paired and not report.ok:
+        report.notes.append(PAIR_NOTE)
     if fixed := problem.names(problem.integers):
         report.notes.append(f"Held fixed, since they are integers: {', '.join(fixed)}.")
     if raise_exception and not report.ok:
         raise GradientCheckError(report)
     return report
+
+
+def _with_own_gradient(f: Callable[..., Any], args: tuple[Any, ...], order: str) -> Problem | None:
+    """The problem, if `f` takes plain arrays and returns (cost, gradient), as for SciPy."""
+
+    def gradient(*args: Any) -> Any:
+        result = f(*args)
+        return result[1] if type(result) is tuple and len(result) == 2 else None
+
+    if not any(isinstance(x, DuckArray) for x in leaves(args)):
+        with suppress(Exception):  # then it is no such function, and the engine's call will say why
+            problem = HandWrittenProblem(f, args, gradient, order)
+            problem.output()
+            return problem
+    return None
 
 
 def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | None) -> Report:

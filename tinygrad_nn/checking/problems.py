@@ -132,6 +132,7 @@ class HandWrittenProblem(Problem):
 
     def output(self) -> np.ndarray:
         cost = self.call(self.f, self._copies())
+        cost = cost[0] if isinstance(cost, tuple) and len(cost) == 2 else cost  # (J, gradient)
         if isinstance(cost, tuple) or np.size(cost) != 1:
             raise TypeError(f"With grad=, f must return the cost alone, but gave {cost!r:.80}.")
         return np.asarray(cost)
@@ -143,8 +144,9 @@ class HandWrittenProblem(Problem):
             parts = np.split(vector, np.cumsum(sizes)[:-1])
         if [part.size for part in parts] != sizes:
             raise ValueError(
-                f"grad returned shapes {[part.shape for part in parts]}, but the arguments have "
-                f"shapes {[x.shape for x in self.arrays]}. Return one gradient for each."
+                f"The gradient has shapes {[part.shape for part in parts]}, but the arguments have "
+                f"shapes {[x.shape for x in self.arrays]}. Return one gradient for each. (A pair "
+                "from f is read as cost and gradient; for two outputs, return a list.)"
             )
         return list(map(self._shaped_like, parts, self.arrays))
 

@@ -50,10 +50,10 @@ def _slip(
         guess = "" if len(claimed) > 1 else " (a guess, from one entry)"
         if penalty > 0:
             return (
-                f"it has an extra {penalty:.4g} × the weight{guess}. Is a bias regularised in the "
+                f"it has an extra {penalty:.4g} * the weight{guess}. Is a bias regularised in the "
                 "gradient, but not in the cost?"
             )
-        return f"it lacks {-penalty:.4g} × the weight{guess}. Is the penalty's gradient missing?"
+        return f"it lacks {-penalty:.4g} * the weight{guess}. Is the penalty's gradient missing?"
     for penalised in (weights, np.where(is_bias, 0, weights)):
         terms = np.column_stack([numeric, penalised])
         fit = np.linalg.lstsq(terms, claimed)[0]
