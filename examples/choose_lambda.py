@@ -19,7 +19,9 @@ def make_model(lam):
 
 
 ladder = diagnose.lambda_ladder()
-curve = diagnose.validation_curve(make_model, ladder, train, cv, name="λ", repeats=3, **fit_options)
+curve = diagnose.validation_curve(
+    make_model, ladder, train, cv, name="lambda", repeats=3, **fit_options
+)
 print(f"\n{curve}")
 
 # J_cv of the winner is flattering, since it was chosen for it. The test set is not.

@@ -19,7 +19,7 @@ for name, epsilon in (("zeros", 0.0), ("random", 1.0)):
     for _ in range(400):  # over thousands of steps, rounding errors would part the units
         gradients = theta.backprop(thetas, X, y).gradients
         thetas = [matrix - 3.0 * slope for matrix, slope in zip(thetas, gradients, strict=True)]
-    print(f"Θ(1) after training from {name}, with a row for each hidden unit:\n{thetas[0]}")
+    print(f"Theta1 after training from {name}, with a row for each hidden unit:\n{thetas[0]}")
     distinct = len(np.unique(thetas[0].round(3), axis=0))
     error = diagnose.error(theta.from_thetas(thetas), X, y)
     print(f"Distinct units: {distinct}. Training error: {error:.0%}\n")

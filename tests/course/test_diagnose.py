@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from tinygrad_nn import diagnose, nn, trees
 
@@ -159,12 +162,58 @@ def test_mistakes_are_named(call, message):
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
-@pytest.mark.parametrize(("miss", "expected"), [(1, (False, True)), (10, (True, False))])
+@pytest.mark.parametrize(("miss", "expected"), [(1, (False, True)), (10, (False, False))])
 def test_the_verdict_on_a_regression_does_not_depend_on_its_units(unit, miss, expected):
     model = identity(1, "mse")
     train, cv = (diagnose.error(model, [0.0], [size * unit]) for size in (miss, 10))
     verdict = diagnose.bias_variance(train, cv)
     assert (verdict.high_bias, verdict.high_variance) == expected
+
+
+@pytest.mark.parametrize("errors", [(22.4, 29.4), (4.90, 3.82)])
+def test_a_squared_error_without_a_baseline_gets_no_verdict_on_bias(errors):
+    verdict = diagnose.bias_variance(*errors)
+    assert not (verdict.high_bias or verdict.high_variance)
+    assert "baseline=" in verdict.advice and "more data" not in str(verdict).lower()
+
+
+def test_more_data_is_advised_only_where_it_helps():
+    for train, cv in np.random.default_rng(0).uniform(0, 0.5, (100, 2)):
+        for baseline in None, 0, 0.1:
+            for metric in "squared", "misclassification":
+                verdict = diagnose.bias_variance(train, cv, baseline, metric=metric)
+                assert ("more data" in verdict.advice) == verdict.more_data_helps
+                assert str(verdict).isascii()
+
+
+@pytest.mark.parametrize("form", [np.array, np.eye(3).__getitem__, np.array(list("abc")).take])
+def test_a_stratified_split_shares_out_each_class(form):
+    y = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [80, 15, 5]))
+    for stratify in True, form(y):
+        sets = diagnose.split(np.arange(100), form(y), stratify=stratify)
+        counts = [np.bincount(y[rows]).tolist() for rows, _ in sets]
+        assert counts == [[48, 9, 3], [16, 3, 1], [16, 3, 1]]
+        assert len({*np.concatenate([rows for rows, _ in sets])}) == 100
+        assert (np.diff(y[sets.train[0]]) < 0).any()  # not sorted by class
+    with pytest.raises(ValueError, match="needs classes"):
+        diagnose.split(y, y / 4, stratify=True)
+
+
+def test_scikit_learns_tools_take_polynomial_regression():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 2))
+    y = X[:, 0] * X[:, 1] + rng.normal(size=50) / 5
+    ours = make_pipeline(StandardScaler(), diagnose.PolynomialRegression(2))
+    theirs = make_pipeline(PolynomialFeatures(2), LinearRegression())
+    assert_allclose(cross_val_score(ours, X, y), cross_val_score(theirs, X, y))
+    search = GridSearchCV(diagnose.PolynomialRegression(), {"degree": [1, 2, 6]}).fit(X, y[:, None])
+    assert search.best_params_ == {"degree": 2}
+
+
+@pytest.mark.parametrize("kind", [diagnose.PolynomialRegression, trees.DecisionTreeClassifier])
+def test_an_unfitted_model_raises_scikit_learns_error(kind):
+    with pytest.raises(NotFittedError, match="call fit"):
+        kind().predict([[1]])
 
 
 def test_a_dict_of_columns_is_split_by_rows():

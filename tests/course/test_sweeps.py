@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import Ridge
 
 import tinygrad_nn as tn
 from tinygrad_nn import datasets, diagnose, nn, trees
@@ -84,6 +85,19 @@ def test_learning_curves_say_whether_more_data_helps():
     assert biased.sizes == [30, 75, 150, 225, 300]
     assert biased.verdict().high_bias and not biased.more_data_helps
     assert diagnose.learning_curve(trees.DecisionTreeClassifier, *MOONS).more_data_helps
+
+
+def test_a_polynomials_learning_curve_scales_the_features_once():
+    (x, y), (x_cv, y_cv) = train, cv = cubic(12, 0), cubic(20, 1)
+    curve = diagnose.learning_curve(
+        lambda: PolynomialRegression(8, 0.01), train, cv, [2, 3, 12], in_order=True
+    )
+    powers, powers_cv = (v[:, None] ** np.arange(1, 9) for v in (x, x_cv))
+    scale = powers.std(axis=0, ddof=1)
+    fits = [Ridge(0.01).fit(powers[:m] / scale, y[:m]) for m in curve.sizes]
+    assert_allclose(
+        curve.cv, [np.mean((f.predict(powers_cv / scale) - y_cv) ** 2) / 2 for f in fits]
+    )
 
 
 def test_sorted_frames_are_sampled_at_random():

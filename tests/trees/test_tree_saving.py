@@ -6,7 +6,7 @@ import pytest
 from tinygrad_nn import trees
 from tinygrad_nn.support import storage
 
-# Saved from DecisionTreeClassifier(max_depth=5).fit(X, LABELS). Later versions must still read them.
+# Saved from DecisionTreeClassifier(max_depth=5).fit(X, LABELS). They must open in every version.
 FIXTURES = [Path(__file__).parents[1] / "fixtures" / f"tree_format_{n}.safetensors" for n in (1, 2)]
 X = {
     "ears": ["pointy", "pointy", "pointy", "floppy", "floppy", "pointy"],

@@ -13,8 +13,6 @@ from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.support.text import table
 from tinygrad_nn.viz import plots
 
-WORTHWHILE_SHARE = 0.25  # of the error above the baseline, that more data must be able to remove
-
 
 class Curve:
     """`train` and `cv` are means over the repeats, with the spread in `train_std` and `cv_std`.
@@ -45,7 +43,7 @@ class Curve:
 
     def __repr__(self) -> str:
         def cells(means: np.ndarray, spreads: np.ndarray) -> list[str]:
-            layout = "{:.4g} ± {:.2g}" if self.cv_runs.shape[1] > 1 else "{:.4g}"
+            layout = "{:.4g} +/- {:.2g}" if self.cv_runs.shape[1] > 1 else "{:.4g}"
             return list(map(layout.format, means, spreads.round(15)))
 
         columns: dict[str, Any] = {
@@ -89,16 +87,13 @@ class LearningCurve(Curve):
             raise ValueError(
                 "The largest fit diverged. Lower the learning rate, or scale the data."
             )
-        baseline = (self.baseline or 0.0) if baseline is None else baseline
+        baseline = self.baseline if baseline is None else baseline
         errors = self.train[last], self.cv[last]
         return bias_variance(*errors, baseline, metric=self.metric, **thresholds)
 
     @property
     def more_data_helps(self) -> bool:
-        """More data only closes the gap between the curves. Is that gap high, and worth closing?"""
-        verdict = self.verdict()
-        above_baseline = verdict.bias + verdict.variance
-        return verdict.high_variance and verdict.variance > WORTHWHILE_SHARE * above_baseline
+        return self.verdict().more_data_helps
 
     @property
     def advice(self) -> str:

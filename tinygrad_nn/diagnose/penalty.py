@@ -32,5 +32,7 @@ def l2_from_lambda(lam: float, m: int, loss: Any, outputs: int = 1) -> nn.L2:
         nn.SparseCategoricalCrossentropy: 1,
     }.get(type(loss))
     if share_of_lectures_cost is None:
-        raise ValueError(f"The lecture's λ is for squared error or cross-entropy, not {loss.name}.")
+        raise ValueError(
+            f"The lecture's lambda is for squared error or cross-entropy, not {loss.name}."
+        )
     return nn.L2(share_of_lectures_cost * number("lam", lam) / (2 * whole_number("m", m)))

@@ -2,14 +2,17 @@
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
 
+from tinygrad_nn.data.checks import aligned
 from tinygrad_nn.data.reading import column_names, read
 from tinygrad_nn.diagnose.splitting import count_rows
 from tinygrad_nn.nn.component import number, whole_number
+from tinygrad_nn.support.estimator import Estimator, not_fitted, r_squared
 
 FLOAT = np.dtype(np.float64)
 MAX_COLUMNS, MAX_NUMBERS = 100_000, 200_000_000
@@ -41,7 +44,8 @@ def polynomial_features(X: Any, degree: int) -> Any:
     return type(X)(features, index=X.index, columns=names)
 
 
-class PolynomialRegression:
+@dataclass(eq=False)
+class PolynomialRegression(Estimator):
     """The exact minimum of 1/2m · Σ(ŷ − y)² + λ/2m · Σw², on scaled polynomial features.
 
     Each feature is scaled by its mean and sample deviation (ddof = 1) in the training set.
@@ -50,31 +54,45 @@ class PolynomialRegression:
     array([25.])
     """
 
+    degree: int = 1
+    lam: float = 0.0
     _estimator_type = "regressor"
 
-    def __init__(self, degree: int = 1, lam: float = 0.0) -> None:
-        self.degree, self.lam = whole_number("degree", degree), number("lam", lam)
-
-    def fit(self, X: Any, y: Any) -> Self:
-        m, self.columns = count_rows((X, y)), column_names(X)
+    def fit(self, X: Any, y: Any, scale_by: Any = None) -> Self:
+        """`scale_by` gives the deviations in place of X: the whole set, when X is a small part."""
+        count_rows((X, y))
+        self.columns, lam = column_names(X), number("lam", self.lam)
         features, y = self._features(X), read(y, "y", FLOAT).astype(FLOAT)
         self.mean, self.b = features.mean(axis=0), y.mean(axis=0)
-        deviation = features.std(axis=0, ddof=min(1, m - 1))
+        measured = features if scale_by is None else self._features(scale_by)
+        deviation = measured.std(axis=0, ddof=min(1, len(measured) - 1))
         varies = np.ptp(features, axis=0) > 0
         self.deviation = np.where(varies, deviation, np.inf)  # a constant feature is ignored
         u, s, vt = np.linalg.svd((features - self.mean) / self.deviation, full_matrices=False)
         kept = s > s[0] * max(features.shape) * np.finfo(FLOAT).eps  # the rest is rounding
-        shrink = s[kept] / (s[kept] ** 2 + self.lam)
+        shrink = s[kept] / (s[kept] ** 2 + lam)
         self.w = (vt[kept].T * shrink) @ (u[:, kept].T @ (y - self.b))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        if not hasattr(self, "w"):
-            raise ValueError("The model is not fitted yet. Call fit(X, y) first.")
+        if not self.__sklearn_is_fitted__():
+            raise not_fitted(self)
         features = self._features(X)
         if features.shape[1] != len(self.w):
             raise ValueError(f"X has shape {np.shape(X)}: not the features that fit was given.")
         return (features - self.mean) / self.deviation @ self.w + self.b
+
+    def score(self, X: Any, y: Any) -> float:
+        """R² = 1 - mean((y - prediction)²) / Var(y)."""
+        count_rows((X, y))
+        predicted = self.predict(X)
+        y = aligned(
+            read(y, "y", FLOAT), predicted.shape, predicted.shape, "Check the columns of y."
+        )
+        return r_squared(y.astype(FLOAT), predicted)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "w")
 
     def _features(self, X: Any) -> np.ndarray:
         return polynomial_features(read(X, "X", FLOAT, self.columns), self.degree)

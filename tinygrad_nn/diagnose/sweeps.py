@@ -76,6 +76,7 @@ def _run(
 ) -> Result:
     nn.set_floatx(floatx)  # another process would start from the default
     options = copy.deepcopy(fit_options)  # callbacks have state
+    whole_X = X
     if trial.rows is not None:
         X, y = take(X, trial.rows), take(y, trial.rows)
         if options.get("sample_weight") is not None:
@@ -86,6 +87,8 @@ def _run(
             raise TypeError(f"make_model must return a new, unfitted model, but gave {model!r}.")
         _seed_estimator(model, trial.seed)
         options = _network_defaults(model, count_rows((X, y)), options) | options
+        if "scale_by" in inspect.signature(model.fit).parameters:
+            options.setdefault("scale_by", whole_X)  # a few rows would give a wild scale
         history = model.fit(X, y, **options)
         cv_error, metric = measure(model, X_cv, y_cv, metric)
         train_error, _ = measure(model, X, y, metric)

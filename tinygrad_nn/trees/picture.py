@@ -27,9 +27,9 @@ def describe_tree(root: Node, max_depth: int | None) -> Diagram:
             continue
         is_full = len(diagram.boxes) + len(pending) + 2 > MAX_NODES
         if node.depth == max_depth or is_full:
-            box.note = "…"
+            box.note = "..."
             limit = f"{MAX_NODES} nodes" if is_full else f"max_depth={max_depth}"
-            diagram.caption = f"Cut at {limit}: the tree goes on below the nodes marked …"
+            diagram.caption = f"Cut at {limit}: the tree goes on below the nodes marked ..."
         else:
             yes, no = node.children
             pending += [(yes, place, "yes"), (no, place, "no")]
