@@ -20,14 +20,11 @@ from tinygrad_nn.autograd.ops.neural import (
 from tinygrad_nn.checking import GradientCheckError, gradcheck
 from tinygrad_nn.compiler.trace.export import trace
 from tinygrad_nn.compiler.trace.program import TraceError
-from tinygrad_nn.support import allocator as _allocator
 from tinygrad_nn.viz import plots
 from tinygrad_nn.viz.explain.explanation import explain
 from tinygrad_nn.viz.picture import draw
 
 Value = Tensor  # micrograd's name for it
-
-_allocator.keep_freed_memory()
 
 
 def __getattr__(name: str) -> ModuleType:

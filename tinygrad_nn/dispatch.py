@@ -53,6 +53,9 @@ class DuckArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         return take(self, index)
 
+    def as_data(self) -> Array:
+        return self
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("A single number has no length and cannot be iterated over.")
@@ -62,6 +65,11 @@ class DuckArray(np.lib.mixins.NDArrayOperatorsMixin):
 def value_of(x: Any) -> Array:
     """A Tensor's value; anything else as it is."""
     return getattr(x, "value", x) if isinstance(x, DuckArray) else x
+
+
+def as_data(x: Any) -> Any:
+    """`value_of`, for code that passes no gradient on. Inside `tn.grad`, a tracked x is refused."""
+    return x.as_data() if isinstance(x, DuckArray) else x
 
 
 def dispatched(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 import tinygrad_nn as tn
 from tinygrad_nn import dispatch
-from tinygrad_nn.autograd.ops import linalg, neural
+from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.autograd.protocols import NUMPY
 
 
@@ -60,6 +60,7 @@ ACTIVATIONS = [tn.relu, tn.leaky_relu, tn.elu, tn.sigmoid, tn.softplus, tn.silu,
 V, M, S, C, EMPTY = (3,), (2, 3), (3, 3), (2, 3, 2), (0, 3)
 INDICES = [1, -1, (0, 2), (..., None), np.s_[::-1, 1:], np.s_[:0], [0, 0, 1], ([0, 0], [2, 2])]
 INDICES += [np.array([True, False]), np.s_[:, [2, 0, 2]], np.eye(2, 3) > 0, np.int64(1), (), True]
+LABELS = np.array([2, 0])
 PRODUCTS = [(V, V), (M, V), (S, V), (V, S), (M, S), (C, (2,)), (V, C), (C, M), (EMPTY, S)]
 WHOLE = [np.ravel, np.transpose, np.squeeze, np.flip, np.copy, np.real, np.round, np.around]
 WHOLE += [np.atleast_1d, np.atleast_2d, np.atleast_3d, np.cumsum, np.linalg.norm, np.shape, np.ndim]
@@ -69,7 +70,7 @@ CASES = [
     *(Case(f, f, [M, V][: f.nin], SPANS.get(f, (-2, 2))) for f in UFUNCS),
     *(on(C, f, axis=(0, -1), keepdims=True) for f in REDUCTIONS),
     *(on(shape, f) for f in ACTIVATIONS + WHOLE for shape in [(), M, EMPTY]),
-    *(Case(operator.getitem, operator.itemgetter(index), [M]) for index in INDICES),
+    *(Case(dispatch.take, operator.itemgetter(index), [M]) for index in INDICES),
     *(of(f, *shapes) for f in (np.matmul, np.dot) for shapes in PRODUCTS),
     *(on(M, f, axis=axis) for f in (tn.softmax, tn.log_softmax) for axis in (0, -1, None)),
     *(on(M, f, axis=axis) for f in (np.sort, np.cumsum, np.flip) for axis in (0, -1, None)),
@@ -137,11 +138,10 @@ CASES = [
     of(np.tensordot, C, (3, 2)),
     of(np.tensordot, C, M, axes=([1, 0], [1, 0])),
     of(np.tensordot, V, M, axes=0),
-    of(linalg.product_plus_bias, M, S, V),
-    of(linalg.product_plus_bias, EMPTY, S, V),
     of(neural.sigmoid_minus, M, M),
     of(neural.sigmoid_cross_entropy, M, M),
     of(neural.softmax_cross_entropy, M, M),
+    Case(neural.sparse_cross_entropy, lambda z: neural.sparse_cross_entropy(z, LABELS), [M]),
     einsum("ij,jk", M, S),
     einsum("ii", S),
     einsum("iji->j", C),

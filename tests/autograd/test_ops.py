@@ -125,6 +125,7 @@ ENGINE_OPS = {
 }
 RULES = [(name, i) for name, op in ENGINE_OPS.items() for i in range(len(op.rules))]
 RULES.remove(("where", 0))  # the condition
+RULES.remove(("sparse_cross_entropy", 1))  # the labels
 
 
 def test_every_table_entry_has_a_case():

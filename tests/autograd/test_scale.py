@@ -1,8 +1,6 @@
 """Work and memory grow no faster than the graph. Everything is counted, and nothing timed."""
 
 import gc
-import platform
-import subprocess
 import sys
 import tracemalloc
 import weakref
@@ -86,20 +84,3 @@ def test_a_long_training_loop_does_not_grow():
             settled = sys.getallocatedblocks()
     assert sys.getallocatedblocks() - settled < 500
     np.testing.assert_allclose(w.data, [-np.log(3), np.log(3)], rtol=1e-6)
-
-
-COUNT_PAGE_FAULTS = """
-import resource, numpy as np, tinygrad_nn as tn
-gradient, x = tn.grad(lambda x: np.sum(np.sin(x) * x**2)), np.ones(100_000)
-for steps in (3, 20):
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    for _ in range(steps):
-        gradient(x)
-print((resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before) * resource.getpagesize())
-"""
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators have other rules")
-def test_each_step_reuses_the_memory_of_the_last():
-    fetched = int(subprocess.check_output([sys.executable, "-c", COUNT_PAGE_FAULTS]))
-    assert fetched < 8 * 100_000  # less than one array, in twenty steps

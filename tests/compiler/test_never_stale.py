@@ -40,7 +40,7 @@ CHANGES = {
     "learning rate, assigned": lambda m: m.optimizer.learning_rate.assign(0.3),
     "a schedule": lambda m: setattr(m.optimizer, "lr", nn.ExponentialDecay(0.1, 1, 0.5)),
     "a schedule of one's own": lambda m: setattr(m.optimizer, "lr", lambda step: 1 / step),
-    "step count": lambda m: m.optimizer.iterations.assign(1000),
+    "step count": lambda m: m.optimizer.memory_of(m.weights[0])[0].assign(1000),
     "beta": lambda m: setattr(m.optimizer, "beta_1", 0.1),
     "optimiser": lambda m: m.compile(nn.SGD(0.1), "mse", engine=m.engine),
     "loss": lambda m: setattr(m, "loss", nn.MeanAbsoluteError()),

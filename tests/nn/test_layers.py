@@ -166,15 +166,6 @@ def test_one_feature_into_as_many_units_as_rows_is_no_slip():
     assert layer([[1.0], [2.0], [3.0]]).tolist() == [[1] * 3, [2] * 3, [3] * 3]
 
 
-def test_a_label_that_a_subclass_lets_through_picks_no_class():
-    class Ignoring(nn.SparseCategoricalCrossentropy):
-        def prepare(self, y, outputs, dtype):
-            return y
-
-    loss = Ignoring(from_logits=True)([0, -1], np.log([[1.0, 3.0], [1.0, 1.0]]))
-    assert loss.item() == pytest.approx(np.log(4) / 2)
-
-
 def test_layers_are_found_however_they_were_attached():
     model, extra = nn.MLP([2, 3]), nn.MLP([3, 1])
     twin = copy.copy(model)

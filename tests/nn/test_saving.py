@@ -187,7 +187,7 @@ def test_a_model_compiled_for_numba_opens_without_it(path, monkeypatch):
     model.compile(loss="mse")
     model.engine = "numba"
     model.save(path)
-    monkeypatch.setitem(sys.modules, "numba", None)
+    monkeypatch.setitem(sys.modules, "llvmlite", None)
     loaded, (kernel, bias) = nn.load_model(path), model.get_weights()
     np.testing.assert_allclose(loaded.predict(X, batch_size=1), X @ kernel + bias, rtol=1e-5)
     assert loaded.fit(X, X[:, 0], verbose=0).engine == "numpy"

@@ -4,5 +4,3 @@ from tinygrad_nn.autograd import ops
 from tinygrad_nn.autograd.modes import no_grad
 from tinygrad_nn.autograd.tensor import Op, Tensor
 from tinygrad_nn.autograd.transforms import grad, hessian, jacobian, jvp, value_and_grad
-
-__all__ = ["Op", "Tensor", "grad", "hessian", "jacobian", "jvp", "no_grad", "ops", "value_and_grad"]

@@ -1,101 +1,148 @@
-"""The walk, made safe against 0 × ∞.
+"""When 0 × ∞ means 0.
 
 `np.where(x <= 0, np.exp(x), 1 + x)` at x = 1000 sends a gradient of 0 into `exp`, whose slope there
-is infinite. Floating point calls the product NaN, but the branch was not used, so it is 0. Checking
-each product would be slow, so we walk plainly, and walk again with care only if a NaN comes out.
+is infinite. Floating point calls the product NaN, but the branch was not used, so it is 0.
+
+A zero gradient alone proves nothing: `np.cbrt(x)**3` at 0 meets 0 × ∞ too, and its slope is 1. So
+beside each gradient we keep a mask of the entries that the result uses, and clear only the others.
 """
 
-from __future__ import annotations
-
+import functools
 import math
+import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from contextvars import ContextVar
 
 import numpy as np
 
-from tinygrad_nn.autograd.walk import ApplyRule, Edge, Gradients, rule_on_values, walk
-from tinygrad_nn.dispatch import Array, DuckArray, value_of
+from tinygrad_nn.autograd.protocols import Node
+from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
 from tinygrad_nn.support.warning import warn
 
-if TYPE_CHECKING:
-    from tinygrad_nn.autograd.tensor import Tensor
+Mask = Array | None  # None stands for every entry
 
-# These mix entries, so a zero at one place in g says nothing about the same place in the result.
-_MIXING = {"matmul", "affine", "einsum", "solve", "inv"}
-_ALONG_AXES = {"max", "min", "logsumexp", "softmax", "log_softmax"}
+# Which entries of each input an op lets through. A tie counts as used: that is a kink, not a flat.
+CHOICES: dict[str, Callable[..., Array]] = {
+    "where": lambda i, condition, x, y: (condition != 0) if i == 1 else (condition == 0),
+    "relu": lambda i, x: x >= 0,
+    "maximum": lambda i, *pair: ~(pair[i] < pair[1 - i]),
+    "minimum": lambda i, *pair: ~(pair[i] > pair[1 - i]),
+}
+PICKING = {"getitem", "max", "min"}
+NO_SLOPE_TO_CANCEL = {"add", "subtract", "negative", "sum", "mean", "scatter_add", *CHOICES}
+OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh"}
+SATURATING = {"divide", "power", "exp", "tanh", "arctan", "sigmoid"}  # can turn ∞ into a number
 
-
-@np.errstate(all="ignore")
-def backpropagate(
-    root: Tensor,
-    seed: Array,
-    apply_rule: ApplyRule = rule_on_values,
-    since: int = 0,
-    watch: Callable[[Edge], None] | None = None,
-) -> Gradients:
-    """`walk`, but a zero gradient cancels an infinite slope, and other infinities warn."""
-    if watch is None:
-        gradients = walk(root, seed, apply_rule, since)
-        if not _spoiled(gradients):
-            return gradients
-
-    blamed: dict[int, Tensor] = {}  # a node's serial -> the op that spoiled its gradient
-
-    def blame(edge: Edge) -> None:
-        if not _is_finite(edge.total):
-            culprit = blamed.get(edge.node.serial, edge.node)
-            blamed.setdefault(edge.node.inputs[edge.position].serial, culprit)
-        if watch:
-            watch(edge)
-
-    gradients = walk(root, seed, _cancelling(apply_rule), since, blame)
-    if spoiled := _spoiled(gradients):
-        _warn(blamed.get(spoiled[0].serial, root))
-    return gradients
+# Is shown the gradients of each traced walk, so that a printed program can name them.
+observer: ContextVar[Callable[[dict[Node, Array]], None] | None] = ContextVar("", default=None)
 
 
-def _cancelling(apply_rule: ApplyRule) -> ApplyRule:
-    """`apply_rule`, with 0 wherever a NaN came from a zero gradient times an infinite slope."""
+class CarefulRule:
+    """A chain rule that gives exactly 0 for the entries that the result does not use."""
 
-    def apply_with_care(node: Any, position: int, g: Array) -> Array:
-        raw, upstream = apply_rule(node, position, g), value_of(g)
-        if _is_finite(raw):
-            return raw
-        if not np.any(upstream):
-            return np.zeros_like(value_of(raw))
-        unused = upstream == 0
-        if node.op.name in _ALONG_AXES:  # only a whole row of zeros cancels
-            axis = node.options.get("axis")
-            if node.options.get("keepdims") or upstream.shape == np.shape(raw):
-                unused = unused.all(axis, keepdims=True)
-            else:
-                unused = np.expand_dims(unused, () if axis is None else axis)
-        elif np.shape(raw) != upstream.shape or node.op.name in _MIXING:
-            return raw
-        # Only an infinite slope turns a gradient of all zeros into NaN.
-        infinite_slope = np.isnan(value_of(rule_on_values(node, position, np.zeros_like(upstream))))
-        return np.where(infinite_slope & unused, 0.0, raw)
+    def __init__(self, rule: Callable[..., Array], nodes: list[Node], seed: Array) -> None:
+        self.rule, self.root = rule, nodes[-1]
+        is_fixed = not getattr(seed, "requires_grad", False)
+        self.used = {self.root: _unless_all(value_of(seed) != 0) if is_fixed else None}
+        self.blamed: dict[Node, Node] = {}  # for a spoiled gradient, the node where that began
+        self.overflowed: dict[Node, Array] = {}  # where a finite number was too large to hold
+        for node in nodes:
+            if node.op and node.op.kind == "entrywise":
+                masks = [self.overflowed[x] for x in _tracked(node) if x in self.overflowed]
+                if node.op.name in OVERFLOWING:
+                    masks.append(np.isinf(node.value) & np.isfinite(node.input_values[0]))
+                if masks and node.op.name not in ("tanh", "sigmoid"):
+                    self.overflowed[node] = functools.reduce(operator.or_, masks)
 
-    return apply_with_care
+    def __call__(self, node: Node, position: int, g: Array) -> Array:
+        share, x = self.rule(node, position, g), node.inputs[position]
+        used = self._used_of_input(node, position)
+        if used is not None and _has_slope(node, position):
+            share = np.where(used, share, 0)
+        elif node.op.kind == "unknown" and self.used[node] is not None and x.shape == node.shape:
+            share = np.where(self.used[node] | ~np.isnan(share), share, 0)  # an op of the user's
+        used = None if used is None or not x.op else _any_copy(used, share.shape, x.shape)
+        if x in self.used:
+            used = None if used is None or self.used[x] is None else used | self.used[x]
+        self.used[x] = _unless_all(used)
+        if _is_known(share) and not np.isfinite(value_of(share)).all():
+            self.blamed.setdefault(x, self.blamed.get(node, node))
+        return share
+
+    def _used_of_input(self, node: Node, position: int) -> Mask:
+        op, used, values = node.op, self.used[node], node.input_values
+        if op.kind == "entrywise":
+            masks, x = [] if used is None else [used], node.inputs[position]
+            if op.name in CHOICES:
+                masks.append(CHOICES[op.name](position, *values))
+            if op.name == "multiply" and len(_tracked(node)) == 1:  # the other factor is a mask
+                masks.append(values[1 - position] != 0)
+            if op.name in SATURATING and x in self.overflowed:
+                flat = self.overflowed[x] & np.isinf(values[position]) & np.isfinite(node.value)
+                masks.append(~flat)
+            masks = [mask for mask in map(_unless_all, masks) if mask is not None]
+            return functools.reduce(operator.and_, masks) if masks else None
+        if op.kind in ("moves", "collects") and (used is not None or op.name in PICKING):
+            ones = np.ones(node.shape, node.dtype)
+            marks = ones if used is None else np.where(used, ones, 0)
+            return _unless_all(op.rules[position](marks, node.value, *values, **node.options) != 0)
+        if op.kind == "mixes" and used is not None and _is_known(used):
+            # A NaN sent back from each used entry shows which of the input's entries it depends on.
+            marks = np.where(np.broadcast_to(used, node.shape), np.nan, 0)
+            ones = [np.ones(np.shape(x), x.dtype) for x in (node.value, *values)]
+            return _unless_all(np.isnan(op.rules[position](marks, *ones, **node.options)))
+        return None
+
+    def report(self, grads: dict[Node, Array]) -> None:
+        """Warn of a gradient that is still not finite, and say where it starts."""
+        if watch := observer.get():
+            watch(grads)
+        for x, grad in grads.items():
+            if _is_end(x) and _is_known(grad) and not np.isfinite(value_of(grad)).all():
+                node = self.blamed.get(x, self.root)
+                shown = [np.array2string(np.asarray(v), threshold=8) for v in node.input_values]
+                source = f"{node.op.name}({', '.join(shown)})" if node.op else "the seed"
+                warn(f"A gradient is not finite. It starts at {source}.", RuntimeWarning)
+                break
 
 
-def _spoiled(gradients: Gradients) -> list[Tensor]:
-    """The ends of the walk whose gradients are not finite."""
-    return [
-        node
-        for node, grad in gradients.items()
-        if (node.op is None or node.op.name == "argument") and not _is_finite(grad)
-    ]
+def may_have_spoiled(grads: dict[Node, Array]) -> bool:
+    """Whether a leaf's gradient is not finite; or is a tracer, and so could turn out not to be."""
+    for x, grad in grads.items():
+        if _is_end(x):
+            value = value_of(grad)
+            if isinstance(value, DuckArray) or not math.isfinite(np.vdot(value, value)):
+                return True
+    return False
 
 
-def _is_finite(x: Array) -> bool:
-    if isinstance(x, DuckArray):  # a Tensor; or a tracer, which has no numbers yet
-        return value_of(x) is x or _is_finite(value_of(x))
-    x = x.ravel()
-    return math.isfinite(x.dot(x)) or bool(np.isfinite(x).all())  # the first is quicker
+def _is_end(x: Node) -> bool:
+    return x.op is None or x.op.name == "argument"
 
 
-def _warn(node: Tensor) -> None:
-    shown = [np.array2string(np.asarray(value), threshold=8) for value in node.input_values]
-    source = f"{node.op.name}({', '.join(shown)})" if node.op else "the gradient passed in"
-    warn(f"A gradient is not finite. It starts at {source}.", RuntimeWarning)
+def _is_known(x: Array) -> bool:
+    return not isinstance(value_of(x), DuckArray)
+
+
+def _tracked(node: Node) -> list[Node]:
+    return [x for x in node.inputs if getattr(x, "requires_grad", False)]
+
+
+def _unless_all(mask: Mask) -> Mask:
+    return None if mask is None or (_is_known(mask) and np.all(mask)) else mask
+
+
+def _has_slope(node: Node, position: int) -> bool:
+    """Whether the rule multiplies g by something that could be infinite."""
+    if node.op.name == "multiply" and type(other := node.input_values[1 - position]) is float:
+        return other == 0 or not math.isfinite(other)
+    return node.op.kind != "moves" and node.op.name not in NO_SLOPE_TO_CANCEL
+
+
+def _any_copy(mask: Array, wide: Shape, shape: Shape) -> Array:
+    """An entry that was broadcast is used if any of its copies is."""
+    if wide == shape:
+        return mask
+    padded = (1,) * (len(wide) - len(shape)) + shape
+    axes = tuple(axis for axis, n in enumerate(padded) if n == 1)
+    return np.reshape(np.broadcast_to(mask, wide).sum(axis=axes) > 0, shape)

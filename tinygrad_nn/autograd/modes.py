@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TypeVar
+
+T = TypeVar("T")
 
 recording = ContextVar("recording", default=True)
+differentiating = ContextVar("differentiating", default=False)  # inside `grad` or its relatives
 
-# The names of the layers that are running, outermost first. Pictures group nodes by them.
-scope: ContextVar[tuple[str, ...] | None] = ContextVar("scope", default=None)
+# Labels for the part of the program that is running, outermost first. Pictures box nodes by them.
+scope: ContextVar[tuple[str, ...]] = ContextVar("scope", default=())
 
 
 @contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield

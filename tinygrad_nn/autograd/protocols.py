@@ -1,17 +1,18 @@
-"""How a Tensor meets Python and NumPy: operators, `np.*` calls, and conversions.
+"""How a Tensor meets Python and NumPy: `np.*` calls, indexing, printing and conversions.
 
 Anything that would cut the graph without a word is refused here.
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd.modes import recording
+from tinygrad_nn.autograd.modes import differentiating, recording
+from tinygrad_nn.autograd.recipes import Recipe
 from tinygrad_nn.data.numbers import as_constant
-from tinygrad_nn.dispatch import Array, DuckArray, Shape
+from tinygrad_nn.dispatch import Array, DuckArray, take
 from tinygrad_nn.support.nested import leaves, map_leaves
 from tinygrad_nn.support.warning import warn
 
@@ -19,51 +20,35 @@ from tinygrad_nn.support.warning import warn
 NUMPY: dict[Any, Callable[..., Any]] = {}
 
 
-def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
-    """`t + x`, `x + t` and `t += x`, without the cost of going through NumPy."""
-
-    def in_place(self: Any, other: Any) -> Any:
-        if self.op is not None or not self.requires_grad:  # not a weight, so just t = t + x
-            return NUMPY[ufunc](self, other)
-        if not recording.get():  # a weight's update
-            self.data = NUMPY[ufunc](self, other)
-            return self
-        if is_tracked(other) and self.grad is None:  # `total += loss` builds the graph
-            return NUMPY[ufunc](self, other)
-        raise ValueError(
-            "This would make a new tensor and leave the leaf unchanged. To update it, write "
-            "`p.data -= lr * p.grad`, or use `with tn.no_grad():`. To build the graph, write "
-            "`x = x + 1`."
-        )
-
-    return (lambda t, x: NUMPY[ufunc](t, x)), (lambda t, x: NUMPY[ufunc](x, t)), in_place
+def _alias(name: str) -> property:
+    return property(operator.attrgetter(name), lambda self, value: setattr(self, name, value))
 
 
-class ActsLikeArray(DuckArray):
-    """The part of `Tensor` that has nothing to do with the graph."""
+class Node(DuckArray):
+    """A Tensor as the rest of Python sees it. tensor.py says what the fields mean."""
 
     op: Any
-    value: Array
-    _value: Array
-    _shape: Shape
-    precision: np.dtype
+    inputs: tuple[Any, ...]
+    input_values: tuple[Array, ...]
+    options: dict[str, Any]
+    serial: int
     requires_grad: bool
     name: str | None
+    scope: tuple[str, ...]
+    value: Array
+    _value: Array
+    holding: Callable[..., Any]
+
+    precision: np.dtype  # the float type of what is computed from it; a mask has one too
+    recipe: Recipe | None = None
     __pandas_priority__ = 5000  # so that `frame * tensor` comes to us
 
-    shape = property(operator.attrgetter("_shape"))
+    shape = property(operator.attrgetter("_value.shape"))
     dtype = property(operator.attrgetter("_value.dtype"))
     ndim = property(operator.attrgetter("_value.ndim"))
     size = property(operator.attrgetter("_value.size"))
+    label, trainable = _alias("name"), _alias("requires_grad")  # micrograd's word, and Keras's
 
-    __add__, __radd__, __iadd__ = _operators(np.add)
-    __sub__, __rsub__, __isub__ = _operators(np.subtract)
-    __mul__, __rmul__, __imul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
     __iand__, __ior__, __ixor__ = DuckArray.__and__, DuckArray.__or__, DuckArray.__xor__
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -82,7 +67,7 @@ class ActsLikeArray(DuckArray):
         if len(values) == 2 and result.ndim == 2:
             warn_of_column_against_row(ufunc.__name__, values, result)
         precision = result.dtype if result.dtype.kind == "f" else self.precision
-        return self.holding(result, precision)  # type: ignore[attr-defined]
+        return self.holding(result, precision)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function in NUMPY:
@@ -90,7 +75,7 @@ class ActsLikeArray(DuckArray):
         return _run_on_values(function, args, options)
 
     def __getitem__(self, index: Any) -> Any:
-        return NUMPY[operator.getitem](self, index=index)
+        return NUMPY[take](self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         raise TypeError(
@@ -121,23 +106,32 @@ class ActsLikeArray(DuckArray):
     def tolist(self) -> Any:
         return self.value.tolist()
 
-    # Leaving it by accident.
+    def detach(self) -> Any:
+        """The same value as a constant: no gradient flows back through it."""
+        return self.holding(self.value, self.precision)
 
-    def untracked_value(self) -> Array:
-        if is_tracked(self):
+    def as_data(self) -> Array:
+        if differentiating.get() and is_tracked(self):
             raise TypeError(
-                "Turning a tracked Tensor into plain numbers would cut the graph. To keep the "
-                "gradient, use NumPy's functions and arrays: np.exp(t), np.stack([t, u]), "
-                "np.dot(data, t). To take the value, use t.item() or t.numpy(), or work under "
-                "`with tn.no_grad():`."
+                "This call takes plain data, so the derivative through it would be lost. Write "
+                "model(x) in place of model.predict(x), and compute from the function's arguments. "
+                "If no gradient should flow, pass t.numpy()."
             )
         return self.value
 
+    # Leaving it by accident.
+
+    def check_has_graph(self) -> None:
+        if not self.requires_grad:
+            raise ValueError(
+                "This tensor has no graph: it was computed under no_grad, or from constants only."
+            )
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.untracked_value(), dtype)
+        return np.array(plain(self), dtype)
 
     def __float__(self) -> float:
-        return float(self.untracked_value().item())
+        return float(plain(self).item())
 
     def __int__(self) -> int:
         return int(self.item())
@@ -152,7 +146,7 @@ class ActsLikeArray(DuckArray):
         return bool(self.value)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
+        return format(self.item(), spec) if spec else str(self.value)
 
     def __repr__(self) -> str:
         shown = self.value
@@ -170,7 +164,19 @@ class ActsLikeArray(DuckArray):
 
 def is_tracked(x: Any) -> bool:
     """Whether computing with `x` here would record a graph."""
-    return isinstance(x, ActsLikeArray) and x.requires_grad and recording.get()
+    return isinstance(x, Node) and x.requires_grad and recording.get()
+
+
+def plain(x: Any) -> Any:
+    """A Tensor's value, unless taking it would cut the graph. Anything else stays as it is."""
+    if is_tracked(x):
+        raise TypeError(
+            "Turning a tracked Tensor into plain numbers would cut the graph. To keep the "
+            "gradient, use NumPy's functions and arrays: np.exp(t), np.stack([t, u]), "
+            "np.dot(data, t). To take the value, use t.item() or t.numpy(), or work under "
+            "`with tn.no_grad():`."
+        )
+    return x.value if isinstance(x, Node) else x
 
 
 def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
@@ -178,7 +184,7 @@ def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, A
     tracked = any(map(is_tracked, leaves([args, options])))
 
     def unwrap(x: Any) -> Any:
-        if isinstance(x, ActsLikeArray):
+        if isinstance(x, Node):
             return np.broadcast_to(x.value, x.shape) if type(x.value) is np.ndarray else x.value
         # The call may be refused below, and then must not have written into the user's arrays.
         return x.copy() if tracked and isinstance(x, np.ndarray) else x
@@ -200,7 +206,7 @@ def _may_lose_gradient(result: Any) -> bool:
     return result is None or isinstance(result, float)  # None: it wrote into an argument
 
 
-def warn_of_column_against_row(name: str, inputs: Any, result: Array) -> None:
+def warn_of_column_against_row(name: str, inputs: Sequence[Array], result: Array) -> None:
     """(m, 1) against (m,) broadcasts to (m, m), which is rarely what was meant."""
     m, n = result.shape
     if m == n > 1:

@@ -1,31 +1,28 @@
 """Functions that turn a function into its derivative. They nest to any order.
 
 An argument may be a number, an array, or lists, tuples and dicts of them; its gradient has the same
-form. Results are NumPy values, except inside another transform or when an argument is a tracked
-Tensor: then they are Tensors, so that they can be differentiated in turn. Tracked Tensors that `f`
-only closes over do not count, so a NumPy result passes no gradient on to them.
+form. A result that depends on a tracked Tensor is a Tensor, so that it can be differentiated in
+turn. Other results, and all results under `no_grad`, are NumPy values.
 """
 
 import functools
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd.infinities import backpropagate
-from tinygrad_nn.autograd.modes import recording, setting
-from tinygrad_nn.autograd.protocols import is_tracked
-from tinygrad_nn.autograd.tensor import Op, Tensor
-from tinygrad_nn.autograd.walk import rule_on_values, unit_seed
+from tinygrad_nn.autograd.modes import differentiating, recording, setting
+from tinygrad_nn.autograd.ops.table import built_in
+from tinygrad_nn.autograd.protocols import Node, is_tracked
+from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.walk import backpropagate, chain_rule, topological_order, unit_seed
 from tinygrad_nn.dispatch import Array, value_of
-from tinygrad_nn.support.nested import in_order_of, leaves, map_leaves, with_leaves
+from tinygrad_nn.support.nested import Nest, in_order_of, leaves, map_leaves, with_leaves
 
-Function = Callable[..., Any]
+Function = Callable[..., Nest]
 Argnums = int | tuple[int, ...]
 
-_inside_transform = ContextVar("inside_transform", default=False)
-_argument = Op("argument", lambda x: x, lambda g, out, x: g, pure=True)
+_argument = built_in("argument", "moves", lambda x: x, lambda g, out, x: g)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
@@ -43,15 +40,13 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
             kind = type(call.output).__name__
             raise TypeError(f"The function must return a single number, but returned a {kind}.")
         gradients = call.pull_back(call.output, unit_seed(call.output))
-        return call.result(call.output), with_leaves(call.arguments, gradients)
+        return map_leaves(call.result, (call.output, with_leaves(call.arguments, gradients)))
 
     return f_and_gradient
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
     """The function x -> df/dx, for an `f` that returns a single number.
-
-    For a plain x the result is a constant. To use it in a loss, pass `Tensor(x)`.
 
     >>> print(grad(np.sin)(0.0), grad(lambda x, y: x * y, argnums=1)(3.0, 4.0))
     1.0 3.0
@@ -78,7 +73,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
                 np.reshape(np.stack([row[k] for row in rows]) if rows else [], y.shape + x.shape)
                 for k, x in enumerate(leaves(call.arguments))
             ]
-            return with_leaves(call.arguments, stacked)
+            return with_leaves(call.arguments, map(call.result, stacked))
 
         return map_leaves(blocks, call.output)
 
@@ -110,15 +105,13 @@ def jvp(f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
     if shapes[0] != shapes[1]:
         raise ValueError(f"The tangents have shapes {shapes[1]}, but the primals {shapes[0]}.")
     call = RecordedCall(f, tuple(range(len(primals))), primals, {})
-    call.returns_tensors |= any(map(is_tracked, paired))
 
     def rate(y: Tensor) -> Array:
         def u_jacobian_v(u: Tensor) -> Array:
             rows = call.pull_back(y, u, as_graph=True)
             return sum(np.sum(row * v) for row, v in zip(rows, paired, strict=True))
 
-        with setting(_inside_transform, call.returns_tensors):
-            return grad(u_jacobian_v)(np.ones_like(y.value))
+        return call.result(grad(u_jacobian_v)(np.ones_like(y.value)))
 
     return map_leaves(call.result, call.output), map_leaves(rate, call.output)
 
@@ -129,59 +122,93 @@ class RecordedCall:
     Fresh nodes keep this derivative apart from any enclosing one that uses the same tensors.
     """
 
-    def __init__(self, f: Function, argnums: Argnums, args: Any, options: dict[str, Any]) -> None:
-        nested = _inside_transform.get() and recording.get()
-        self.returns_tensors = nested or any(map(is_tracked, leaves([args, options])))
-        args, chosen = list(args), [argnums] if isinstance(argnums, int) else argnums
+    def __init__(
+        self, f: Function, argnums: Argnums, args: tuple[Nest, ...], options: dict[str, Any]
+    ) -> None:
+        given, chosen = list(args), [argnums] if isinstance(argnums, int) else argnums
         if not all(-len(args) <= number < len(args) for number in chosen):
             raise TypeError(f"argnums is {argnums}, but {len(args)} argument(s) came by position.")
         for number in chosen:
-            args[number] = map_leaves(_fresh_node, args[number])
-        self.arguments = map_leaves(args.__getitem__, argnums)
+            given[number] = map_leaves(_fresh_node, args[number])
+        self.arguments = map_leaves(given.__getitem__, argnums)
         # Nothing older than the arguments can depend on them, so a walk may stop there.
         self.since = min((x.serial for x in leaves(self.arguments)), default=0)
-        with setting(recording, True), setting(_inside_transform, True):
-            self.output = map_leaves(_as_tensor, f(*args, **options))
+        with setting(recording, True), setting(differentiating, True):
+            self.output = map_leaves(_as_tensor, f(*given, **options))
+        self._check_arguments_were_used(leaves([args[number] for number in chosen]))
+        self.was_given_tensors = any(map(is_tracked, leaves([args, options])))
+        self.needs_graph = self.was_given_tensors or self._reaches_outside(self.output)
 
     def pull_back(self, y: Tensor, seed: Array, as_graph: bool = False) -> list[Array]:
         """The gradient of each argument, given the gradient `seed` of the output `y`."""
-        as_graph = as_graph or self.returns_tensors
-        rule = _rule_on_tensors if as_graph else rule_on_values
+        rule = _rule_on_tensors if as_graph or self.needs_graph else chain_rule
         found = backpropagate(y, seed, rule, self.since)
-        gradients = [
-            found[x] if x in found else np.zeros_like(x.value) for x in leaves(self.arguments)
-        ]
-        return [_as_tensor(g) if as_graph else _own_copy(g) for g in gradients]
+        return [found[x] if x in found else np.zeros_like(x.value) for x in leaves(self.arguments)]
 
-    def result(self, y: Tensor) -> Array:
-        return y if self.returns_tensors else _own_copy(y)
+    def result(self, y: Array) -> Array:
+        """`y` for the caller: as a Tensor if a gradient could flow back through it."""
+        if self.was_given_tensors or self._reaches_outside(y):
+            return _as_tensor(y)
+        value = value_of(y)
+        return value.copy()[()] if isinstance(value, np.ndarray) else value
+
+    def _reaches_outside(self, results: Nest) -> bool:
+        """Whether these depend on a tracked Tensor other than the arguments' stand-ins."""
+        roots = filter(is_tracked, leaves(results))
+        nodes = (node for root in roots for node in topological_order(root, self.since))
+        return any(
+            is_tracked(x) and (x.op is None or x.serial < self.since)
+            for node in nodes
+            for x in (node, *node.inputs)
+        )
+
+    def _check_arguments_were_used(self, originals: list[Any]) -> None:
+        """An `f` that reads a weight itself, and not its argument, would get a gradient of 0."""
+        pairs = zip(originals, leaves(self.arguments), strict=True)
+        stand_ins = {x: node for x, node in pairs if isinstance(x, Tensor) and x.op is None}
+        if not stand_ins:
+            return
+        nodes = {node for y in leaves(self.output) for node in topological_order(y)}
+        readers = nodes - set(leaves(self.arguments))
+        read = {id(x) for node in readers if node.op is not _argument for x in node.inputs}
+        for x, stand_in in stand_ins.items():
+            if id(x) in read and (x.is_weight or stand_in not in nodes):
+                raise ValueError(
+                    f"The function uses {x.name or 'the Tensor that you passed'} itself, not its "
+                    "own argument, so the gradient would leave that out. Compute from the "
+                    "function's parameters; or call loss.backward(), and read each weight's .grad."
+                )
 
 
-def _rule_on_tensors(node: Any, position: int, g: Array) -> Array:
+def _rule_on_tensors(node: Node, position: int, g: Array) -> Array:
     """Running a rule on Tensors records the gradient's own graph."""
-    inputs = [
-        x.as_it_was(value) if isinstance(x, Tensor) else value
-        for x, value in zip(node.inputs, node.input_values, strict=True)
-    ]
+    inputs = map(as_it_was, node.inputs, node.input_values)
     return node.op.rules[position](_as_tensor(g), node, *inputs, **node.options)
+
+
+def as_it_was(x: Any, value: Array) -> Array:
+    """An op's input `x` when it held `value`: a leaf may have been changed since."""
+    if not isinstance(x, Tensor):
+        return value
+    if x.value is value:
+        return x
+    return built_in("snapshot", "entrywise", lambda _: value, lambda g, out, x: g)(x)
 
 
 def _fresh_node(x: Any) -> Tensor:
     """Never a leaf, so that `x += 1` and `copy.deepcopy(x)` inside `f` stay in the graph."""
-    source = x if is_tracked(x) else Tensor(value_of(x))
-    with setting(recording, True):
-        return _argument(source)
+    if is_tracked(x):
+        x.is_variable = True
+        return _argument(x)
+    node = Tensor(value_of(x))
+    node.op, node.inputs, node.input_values = _argument, (node.value,), (node.value,)
+    return node
 
 
 def _as_tensor(x: Any) -> Tensor:
     if x is None:
         raise TypeError("The function returned None. Is its `return` missing?")
     return x if isinstance(x, Tensor) else Tensor(x, requires_grad=False)
-
-
-def _own_copy(x: Array) -> Array:
-    x = value_of(x)
-    return x.copy()[()] if isinstance(x, np.ndarray) else x
 
 
 def _one_hot(like: Tensor, position: int) -> np.ndarray:

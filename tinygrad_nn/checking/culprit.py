@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd.walk import rule_on_values, unbroadcast
+from tinygrad_nn.autograd.walk import chain_rule, unbroadcast
 from tinygrad_nn.checking.comparing import Comparison, Reading
 from tinygrad_nn.checking.slopes import STEP
 
@@ -28,7 +28,7 @@ def find_culprit(
 def _disagreements(node: Any, position: int, rng: np.random.Generator) -> list[Reading]:
     # Never ones: a rule may forget g, and the slopes of a softmax add up to zero.
     upstream = (-rng.uniform(0.5, 1.5, node.shape) * np.isfinite(node.value)).astype(node.dtype)
-    claimed = unbroadcast(rule_on_values(node, position, upstream), node, position)
+    claimed = unbroadcast(chain_rule(node, position, upstream), node, position)
     x, values = np.array(node.input_values[position], float, order="C"), list(node.input_values)
 
     def f() -> float:

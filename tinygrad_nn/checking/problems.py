@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn import random
-from tinygrad_nn.autograd.infinities import backpropagate
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.transforms import RecordedCall
-from tinygrad_nn.autograd.walk import topological_order
+from tinygrad_nn.autograd.walk import backpropagate, topological_order
 from tinygrad_nn.checking.stacked import Stacked
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import value_of
-from tinygrad_nn.support.nested import in_order_of, leaves, with_leaves
+from tinygrad_nn.support.nested import in_order_of, leaves, paths, with_leaves
 
 
 class Problem(ABC):
@@ -63,12 +62,9 @@ class Problem(ABC):
             parameters = []
         known = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         known += [f"argument {i}" for i in range(len(known), len(self.args))]
-        paths = [
-            path for name, x in zip(known, self.args, strict=False) for path in _paths(x, name)
-        ]
-        if len(self.args) == 1 and isinstance(self.args[0], dict):
-            paths = [path for key, x in self.args[0].items() for path in _paths(x, str(key))]
-        return [paths[i] for i in places]
+        is_one_dict = len(self.args) == 1 and isinstance(self.args[0], dict)
+        found = paths(self.args[0] if is_one_dict else dict(zip(known, self.args, strict=False)))
+        return [_name_of(*found[i]) for i in places]
 
     def filled(self, values: Any) -> tuple[Any, ...]:
         """The arguments, with `values` in place of the arrays."""
@@ -185,9 +181,6 @@ def _lists_as_arrays(nest: Any) -> Any:
     return type(nest)(map(_lists_as_arrays, nest))
 
 
-def _paths(nest: Any, name: str) -> Iterator[str]:
-    if isinstance(nest, dict | list | tuple):
-        for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
-            yield from _paths(item, f"{name}[{key!r}]")
-    else:
-        yield (nest.name if isinstance(nest, Tensor) else None) or name
+def _name_of(path: tuple[Any, ...], x: Any) -> str:
+    place = str(path[0]) + "".join(f"[{key!r}]" for key in path[1:])
+    return (x.name if isinstance(x, Tensor) else None) or place

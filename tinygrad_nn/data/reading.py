@@ -12,7 +12,7 @@ import numpy as np
 
 from tinygrad_nn.data.checks import refuse
 from tinygrad_nn.data.numbers import NUMBERS, DataError, all_of, as_array
-from tinygrad_nn.dispatch import value_of
+from tinygrad_nn.dispatch import as_data
 
 
 def read(data: Any, name: str, dtype: np.dtype, columns: list[str] | None = None) -> np.ndarray:
@@ -39,7 +39,7 @@ def read(data: Any, name: str, dtype: np.dtype, columns: list[str] | None = None
 
 def read_cells(data: Any, name: str) -> np.ndarray:
     """An array with nothing missing: all finite numbers, or else all strings, held as objects."""
-    array = as_array(value_of(data), name)
+    array = as_array(as_data(data), name)
     if array.dtype.kind not in "biufO":
         raise DataError(f"{name} holds {array.dtype}, which is not a number or text. Convert it.")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
@@ -63,7 +63,7 @@ def read_column(data: Any, name: str) -> np.ndarray:
 
 
 def as_column(data: Any, name: str) -> np.ndarray:
-    column = as_array(value_of(data), name)
+    column = as_array(as_data(data), name)
     if column.shape[1:] not in ((), (1,)):
         raise DataError(f"{name} must have one value per row, but has shape {column.shape}.")
     return column.reshape(-1)

@@ -7,7 +7,8 @@ import numpy as np
 from tinygrad_nn import nn
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording, setting
-from tinygrad_nn.nn.training import data
+from tinygrad_nn.data.dataset import batches
+from tinygrad_nn.nn import examples
 from tinygrad_nn.support.text import table
 
 BATCH = 256
@@ -85,15 +86,15 @@ def layer_health(model: nn.Model, X: Any, y: Any = None) -> Health:
     """
     if not isinstance(model, nn.Model):
         raise TypeError(f"layer_health looks inside a network, not a {type(model).__name__}.")
-    examples = data.features(model, X) if y is None else data.labelled(model, X, y)
-    data.first_output(model, examples)  # builds the model, if need be
+    data = examples.features(model, X) if y is None else model.read_examples(X, y)
+    examples.first_output(model, data if y is None else examples.inputs_of(data))  # builds it
     twin = model.copy_with({})
     probes = [Probe(layer) for layer in twin.walk() if not layer.layers]
     for probe in probes:
         probe.layer.call = probe
-    for start in range(0, examples.rows, BATCH):
-        x, *labels = examples.batch(range(start, min(start + BATCH, examples.rows)))
-        output = twin(Tensor.holding(x, np.dtype(twin.dtype)), training=False)
-        if labels and output.requires_grad:  # gradients add up over the batches
-            (twin.loss(labels[0], output) * (len(x) / examples.rows)).backward()
+    for rows in batches(range(len(data)), BATCH):
+        x, labels = (data[rows], None) if y is None else data[rows]
+        output = twin(x, training=False)
+        if y is not None and output.requires_grad:  # gradients add up over the batches
+            (twin.loss(labels, output) * (len(rows) / len(data))).backward()
     return Health(probe.health() for probe in probes if probe.activation or probe.layer.weights)

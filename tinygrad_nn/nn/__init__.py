@@ -18,6 +18,7 @@ from tinygrad_nn.nn.callbacks import (
     LearningRateScheduler,
     ModelCheckpoint,
 )
+from tinygrad_nn.nn.compiled import guard as _guard
 from tinygrad_nn.nn.initializers import (
     Constant,
     GlorotNormal,
@@ -46,6 +47,8 @@ from tinygrad_nn.nn.metrics import Accuracy, Precision, Recall
 from tinygrad_nn.nn.model import Model
 from tinygrad_nn.nn.optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
 from tinygrad_nn.nn.regularizers import L1, L2
-from tinygrad_nn.nn.saving import load_model
+from tinygrad_nn.nn.saving.models import load_model
 from tinygrad_nn.nn.schedules import CosineDecay, ExponentialDecay, PiecewiseConstantDecay
 from tinygrad_nn.nn.sequential import MLP, Residual, Sequential
+
+_guard.note_library()

@@ -1,18 +1,14 @@
 """Callbacks: code that `fit` runs between steps. Whatever one changes holds from the next step."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager
+from typing import Any
 
 from tinygrad_nn.nn.component import spellchecked, whole_number
 from tinygrad_nn.support.text import suggest
-
-if TYPE_CHECKING:
-    from tinygrad_nn.nn.model import Model
 
 Logs = dict[str, float]
 
@@ -48,7 +44,7 @@ class Callback:
     ...         self.model.optimizer.learning_rate *= 0.5
     """
 
-    model: Model
+    model: Any  # the model in training
 
     def on_train_begin(self, logs: Logs) -> None: ...
 
@@ -67,19 +63,31 @@ EVENTS = [name for name in vars(Callback) if name.startswith("on_")]
 OLDER_NAMES = {"on_batch_begin": "on_train_batch_begin", "on_batch_end": "on_train_batch_end"}
 
 
-def listeners(callbacks: list[Callback]) -> dict[str, list[Callable[..., None]]]:
-    """For each event, the methods that were written for it. An unheard event costs nothing."""
-    found: dict[str, list[Callable[..., None]]] = {event: [] for event in EVENTS}
-    for callback in callbacks:
-        if not isinstance(callback, Callback):
-            raise TypeError(f"A callback is an instance of nn.Callback, not {callback!r}.")
-        for name in dir(callback):
-            if name.startswith("on_") and callable(method := getattr(callback, name)):
-                if (event := OLDER_NAMES.get(name, name)) not in found:
-                    raise TypeError(f"fit never calls {name}. {suggest(name, EVENTS)}")
-                if getattr(method, "__func__", method) is not vars(Callback)[event]:
-                    found[event].append(method)
-    return found
+class Callbacks:
+    """The callbacks of one `fit`. They are told of each event while training is `paused`."""
+
+    def __init__(
+        self, callbacks: list[Callback], model: Any, paused: Callable[[], AbstractContextManager]
+    ) -> None:
+        self._listeners: dict[str, list[Callable[..., None]]] = {event: [] for event in EVENTS}
+        for callback in callbacks:
+            if not isinstance(callback, Callback):
+                raise TypeError(f"A callback is an instance of nn.Callback, not {callback!r}.")
+            callback.model = model
+            for name in dir(callback):
+                if name.startswith("on_") and callable(method := getattr(callback, name)):
+                    if (event := OLDER_NAMES.get(name, name)) not in EVENTS:
+                        raise TypeError(f"fit never calls {name}. {suggest(name, EVENTS)}")
+                    if getattr(method, "__func__", method) is not vars(Callback)[event]:
+                        self._listeners[event].append(method)
+        self.hear_batches = any(self._listeners[event] for event in OLDER_NAMES.values())
+        self.history, self._paused = History(), paused
+
+    def tell(self, event: str, *details: object) -> None:
+        if self._listeners[event]:
+            with self._paused():
+                for listener in self._listeners[event]:
+                    listener(*details)
 
 
 class LearningRateScheduler(Callback):
@@ -181,6 +189,7 @@ class ModelCheckpoint(Watcher):
         monitor: str = "val_loss",
         verbose: int = 0,
         save_best_only: bool = False,
+        *,
         mode: str = "auto",
     ) -> None:
         super().__init__(monitor, mode)

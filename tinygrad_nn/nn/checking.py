@@ -2,26 +2,22 @@
 
 from typing import Any
 
-import numpy as np
-
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.checking import Report, gradcheck
 from tinygrad_nn.dispatch import value_of
-from tinygrad_nn.nn.model import Model
-from tinygrad_nn.nn.training import data
+from tinygrad_nn.nn.steps import Learner
 
 
-def check_model(model: Model, x: Any, y: Any, **options: Any) -> Report:
-    data.labelled(model, x, y)  # builds the model, if need be
+def check_model(model: Learner, x: Any, y: Any, **options: Any) -> Report:
+    model.read_examples(x, y)  # builds the model, if need be
     wide = model.copy_with(
         {w: Tensor(w.value, w.requires_grad, w.name, "float64") for w in model.weights}
     )
     for layer in wide.walk():
         layer.dtype = "float64"
-    rows = data.labelled(wide, x, y)
-    x, y = rows.batch(range(rows.rows))
-    x = Tensor.holding(x, np.dtype("float64"))
+    data = wide.read_examples(x, y)
+    x, y = data[range(len(data))]
 
     weights: dict[str, Tensor] = {}
     for number, weight in enumerate(wide.trainable_weights):

@@ -3,7 +3,9 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any, Self, TypeVar
 
@@ -12,8 +14,7 @@ from tinygrad_nn.support.text import suggest
 F = TypeVar("F", bound=Callable[..., Any])
 
 BUILT_IN: dict[str, type] = {}  # every component that this package defines, by class name
-_AS_DEFINED: dict[type, dict[str, Any]] = {}  # the methods of each
-_SETTINGS: dict[type, list[str]] = {}  # the keywords of each
+_names_used: Counter[str] = Counter()
 
 
 class Component:
@@ -24,27 +25,21 @@ class Component:
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("tinygrad_nn."):
             BUILT_IN[cls.__name__] = cls
-            _AS_DEFINED[cls], _SETTINGS[cls] = _methods(cls), _settings(cls)
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         self = super().__new__(cls)
-        if cls in _AS_DEFINED:
-            _check_spelling(cls.__name__, options, _SETTINGS[cls])
+        if is_built_in(cls):
+            _check_spelling(cls.__name__, options, _settings(cls))
         else:
             self._made_by = functools.partial(cls, *args, **options)
         return self
 
     def get_config(self) -> dict[str, Any]:
         """The keyword arguments that would build this again."""
-        if type(self) in _AS_DEFINED:
-            return {key: getattr(self, key) for key in _SETTINGS[type(self)] if hasattr(self, key)}
+        if is_built_in(type(self)):
+            return {key: getattr(self, key) for key in _settings(type(self)) if hasattr(self, key)}
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return dict(zip(names, self._made_by.args, strict=False)) | self._made_by.keywords
-
-    def has_built_in(self, method: str) -> bool:
-        """Whether this is exactly one of our classes, with `method` as that class defined it."""
-        defined = _AS_DEFINED.get(type(self), {}).get(method)
-        return defined is not None and getattr(getattr(self, method), "__func__", None) is defined
 
     def check_settings_match(self, rebuilt: Self) -> None:
         """A number or text that was changed after `__init__` must not be lost in a rebuild."""
@@ -55,25 +50,25 @@ class Component:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles skip `__new__`, which would use up a layer's name."""
-        return _blank, (type(self),), self.__getstate__()
+        return object.__new__, (type(self),), vars(self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {getattr(self, 'name', '')}".rstrip() + ">"
 
 
-def _blank(cls: type) -> Any:
-    return object.__new__(cls)
+Choice = str | Callable[..., Any] | Component  # a name such as "adam", a class, or the thing itself
 
 
 def is_built_in(cls: type) -> bool:
-    """Whether `cls` is one of ours, with no method replaced since it was defined."""
-    return all(_AS_DEFINED.get(base) == _methods(base) for base in cls.__mro__[:-2])
+    return BUILT_IN.get(cls.__name__) is cls
 
 
-def _methods(cls: type) -> dict[str, Any]:
-    return {name: member for name, member in vars(cls).items() if callable(member)}
+@functools.lru_cache(256)
+def takes(function: Callable[..., Any], parameter: str) -> bool:
+    return parameter in inspect.signature(function).parameters
 
 
+@functools.lru_cache(256)
 def _settings(cls: Any) -> list[str]:
     """The keywords of the constructor, and of each parent's that it passes `**options` on to."""
     names = []
@@ -108,6 +103,31 @@ def spellchecked(method: F) -> F:
 def snake_case(name: str) -> str:
     """Keras's spelling of a class name: `BinaryCrossentropy` -> `binary_crossentropy`."""
     return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def next_name(cls: type) -> str:
+    """Layers are named as in Keras: dense, dense_1, dense_2 and so on."""
+    stem = snake_case(cls.__name__)
+    _names_used[stem] += 1
+    return f"{stem}_{_names_used[stem] - 1}".removesuffix("_0")
+
+
+def reserve_name(name: str) -> None:
+    """Keep new layers from being given the name of one that was made elsewhere."""
+    stem, _, count = name.rpartition("_")
+    stem, number = (stem, int(count)) if count.isdecimal() else (name, 0)
+    _names_used[stem] = max(_names_used[stem], number + 1)
+
+
+@contextmanager
+def on_trial() -> Iterator[None]:
+    """Layers that are made in this block and thrown away use up no names."""
+    before = _names_used.copy()
+    try:
+        yield
+    finally:
+        _names_used.clear()
+        _names_used.update(before)
 
 
 def choose(kind: str, wanted: Any, choices: Mapping[str, Any]) -> Any:

@@ -1,21 +1,28 @@
 """Losses: `loss(y_true, y_pred)` is the mean, over examples, of how wrong the prediction is."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd import Tensor, no_grad, value_and_grad
 from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.data import checks
 from tinygrad_nn.data.numbers import as_numbers
+from tinygrad_nn.data.reading import check_paired
 from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
 from tinygrad_nn.nn.activations import as_tensor
-from tinygrad_nn.nn.component import Component, by_name, choose, number, snake_case
+from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number, snake_case
+from tinygrad_nn.nn.outputs import Answers, Range, is_lone_softmax, logits_of, range_of
 
 EPSILON = 1e-7  # plain probabilities are kept this far from 0 and 1, as in Keras
 WHOLE = np.dtype(np.int64)
+ONE_UNIT = (
+    "A softmax over one unit is always 1. Give the last layer one unit per class, or use "
+    "Dense(1, 'sigmoid') with BinaryCrossentropy."
+)
 
 
 class Loss(Component):
@@ -34,22 +41,18 @@ class Loss(Component):
     def name(self) -> str:
         return snake_case(type(self).__name__)
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+    def __call__(
+        self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Tensor:
         if is_tracked(y_true) and not is_tracked(y_pred):
             raise TypeError("The targets come first: write loss(y_true, y_pred).")
-        y_pred = as_tensor(y_pred)
-        if y_pred.activation == "softmax" and y_pred.shape[-1] == 1:
-            raise ValueError(
-                "A softmax over one unit is always 1. For two classes use Dense(1, 'sigmoid') "
-                "with BinaryCrossentropy, or two units."
-            )
-        y_true = self.prepare(_as_array(y_true), y_pred.shape, y_pred.dtype)
-        if sample_weight is None:
-            return self._mean(y_true, y_pred)
-        return _weighted(as_tensor(self.call(y_true, y_pred)), sample_weight).mean()
-
-    def _mean(self, y_true: Array, y_pred: Tensor) -> Tensor:
-        return as_tensor(self.call(y_true, y_pred)).mean()
+        check_paired(y_true, y_pred, sample_weight)
+        outputs = as_tensor(y_pred)
+        if outputs.shape[-1:] == (1,) and is_lone_softmax(outputs):
+            raise ValueError(ONE_UNIT)
+        targets = self.prepare(_as_array(y_true), outputs.shape, outputs.dtype)
+        losses = as_tensor(self.call(targets, outputs))
+        return (losses if sample_weight is None else _weighted(losses, sample_weight)).mean()
 
     def prepare(self, y: Array, outputs: Shape, dtype: np.dtype) -> Array:
         """The targets in the form that `call` takes, for outputs of this shape and dtype."""
@@ -63,15 +66,36 @@ class Loss(Component):
         """The loss of each example, or of each output."""
         raise NotImplementedError(f"{type(self).__name__} needs a call(y_true, y_pred) method.")
 
-    def sees_logits(self, y_pred: Tensor) -> bool:
-        """Whether these outputs mean "yes" above 0, where probabilities would above 0.5."""
-        return False
+    def answers(self, y_pred: Tensor) -> Answers:
+        """How this loss reads such outputs as classes. For one of your own, its slope tells.
+
+        Given a target of "no", a loss on logits pushes even a negative output further down.
+        """
+        plain = unaided(y_pred)
+        if plain.squash:
+            return plain
+        for no in (0, -1):
+            with suppress(Exception), no_grad(), np.errstate(all="ignore"):  # it may refuse these
+                targets, below_zero = np.full(y_pred.shape, no), np.full(y_pred.shape, -0.25)
+                loss, slope = value_and_grad(self, 1)(targets, below_zero.astype(y_pred.dtype))
+                if np.isfinite(loss) and np.all(slope > 1e-6 / slope.size):
+                    return Answers(one_class=False, are_logits=plain.are_logits)
+                if not np.isfinite(loss) or np.any(slope) or plain.one_class:
+                    break
+        return Answers(plain.one_class, plain.one_class and plain.are_logits)
+
+
+def unaided(y_pred: Tensor) -> Answers:
+    """How to read outputs as classes with no loss to go by: as logits, unless they are squashed."""
+    known, are_several = range_of(y_pred), y_pred.ndim > 1 and y_pred.shape[-1] > 1
+    squash = known.squash if known.is_probability else None
+    return Answers(are_several and squash != "sigmoid", not known.is_probability, squash)
 
 
 class FunctionLoss(Loss):
     """What `compile` makes of a function of (y_true, y_pred)."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[[Array, Tensor], Array]) -> None:
         self.function = function
 
     @property
@@ -94,6 +118,10 @@ class PerOutputLoss(Loss):
 
     def check(self, y: Array) -> None:
         """Raise an error for targets that make no sense for this loss."""
+
+    def answers(self, y_pred: Tensor) -> Answers:
+        are_several = y_pred.ndim > 1 and y_pred.shape[-1] > 1
+        return Answers(are_several, squash=unaided(y_pred).squash)
 
 
 class MeanSquaredError(PerOutputLoss):
@@ -143,13 +171,13 @@ class Hinge(PerOutputLoss):
     is_classifier = True
 
     def check(self, y: Array) -> None:
-        checks.check_among(y, (-1, 0, 1), "the hinge loss takes labels of ±1, or of 0 and 1.")
+        checks.check_among(y, (-1, 0, 1), "the hinge loss takes labels of -1 and 1, or 0 and 1.")
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
         return neural.relu(1 - np.where(y_true > 0, y_pred, -y_pred))
 
-    def sees_logits(self, y_pred: Tensor) -> bool:
-        return y_pred.activation not in ("sigmoid", "softmax")
+    def answers(self, y_pred: Tensor) -> Answers:
+        return unaided(y_pred)._replace(one_class=False)
 
 
 class Crossentropy(PerOutputLoss):
@@ -164,27 +192,49 @@ class Crossentropy(PerOutputLoss):
     def __init__(self, from_logits: bool = False) -> None:
         self.from_logits = bool(from_logits)
 
-    def sees_logits(self, y_pred: Tensor) -> bool:
-        return self.from_logits and y_pred.activation not in ("sigmoid", "softmax")
+    @property
+    def fix(self) -> str:
+        return f"Pass from_logits=True to {type(self).__name__}, or end with a {self.squash}."
 
-    def logits(self, y_pred: Tensor) -> Tensor | None:
-        """The logits behind `y_pred`, or None if it holds plain probabilities."""
-        made_by = y_pred.activation
-        if made_by == self.squash:
-            return y_pred.logits
-        if self.sees_logits(y_pred):
+    def answers(self, y_pred: Tensor) -> Answers:
+        plain = unaided(y_pred)
+        return Answers(
+            self.squash == "softmax", self.from_logits and plain.are_logits, plain.squash
+        )
+
+    def logits(self, y_pred: Tensor) -> Tensor:
+        """The logits: `y_pred` itself, or those behind it, or else those of its probabilities."""
+        known = range_of(y_pred)
+        if self.from_logits and not (known.is_probability or (known.squash and known.low >= 0)):
             return y_pred
-        if made_by == "sigmoid" or (made_by == "softmax" and self.from_logits):
+        behind = logits_of(y_pred) if known.squash else None
+        if behind is not None and known.squash == self.squash:
+            return behind
+        self._check_are_probabilities(y_pred, known, is_just_squashed=behind is not None)
+        if self.squash == "softmax":
+            return np.log((y_pred / y_pred.sum(axis=-1, keepdims=True)).clip(EPSILON, 1 - EPSILON))
+        p = y_pred.clip(EPSILON, 1 - EPSILON)
+        return np.log(p) - np.log(1 - p)
+
+    def _check_are_probabilities(
+        self, y_pred: Tensor, known: Range, is_just_squashed: bool
+    ) -> None:
+        name = type(self).__name__
+        if not known.is_probability and (self.from_logits or (known.squash and known.is_tight)):
             raise ValueError(
-                f"{type(self).__name__} is for {self.squash} outputs, but these are {made_by}. Use "
-                "softmax with a categorical loss for one class per row, and sigmoid with "
+                f"The output was scaled or summed after its {known.squash}, so it holds neither "
+                f"probabilities nor logits. Put any Dropout earlier, and end with a {self.squash}."
+            )
+        if self.from_logits and not known.squash:
+            raise ValueError(f"The output is within [0, 1], so leave from_logits out of {name}.")
+        is_misfit = self.from_logits or (known.squash == "sigmoid" and is_just_squashed)
+        if is_misfit and known.squash != self.squash:
+            raise ValueError(
+                f"{name} is for {self.squash} outputs, but these are {known.squash}. Use softmax "
+                "with a categorical loss for one class per row, and sigmoid with "
                 "BinaryCrossentropy for independent yes/no labels."
             )
-        fix = f"Pass from_logits=True to {type(self).__name__}, or end with a {self.squash}."
-        if made_by not in (None, "softmax"):
-            raise ValueError(f"The output is {made_by}, so it holds no probabilities. {fix}")
-        checks.check_probabilities(y_pred, "y_pred", fix)
-        return None
+        checks.check_probabilities(y_pred, "y_pred", self.fix)
 
 
 class BinaryCrossentropy(Crossentropy):
@@ -198,14 +248,12 @@ class BinaryCrossentropy(Crossentropy):
     advice = "For one label out of several classes, use SparseCategoricalCrossentropy."
 
     def check(self, y: Array) -> None:
-        advice = "If labels are 1 and 2, these look 1-based: pass y - 1. For ±1, pass y > 0. "
+        advice = "Scale y into that range. Labels 1 and 2 are 1-based: pass y - 1. For -1 and 1, "
+        advice += "pass y > 0. "
         checks.check_probabilities(y, "y", advice + self.advice)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
-        if (z := self.logits(y_pred)) is not None:
-            return neural.sigmoid_cross_entropy(z, y_true)
-        p = y_pred.clip(EPSILON, 1 - EPSILON)
-        return -y_true * np.log(p) - (1 - y_true) * np.log(1 - p)
+        return neural.sigmoid_cross_entropy(self.logits(y_pred), y_true)
 
 
 class CategoricalCrossentropy(Crossentropy):
@@ -221,9 +269,7 @@ class CategoricalCrossentropy(Crossentropy):
         checks.check_distributions(y)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
-        if (z := self.logits(y_pred)) is not None:
-            return neural.softmax_cross_entropy(z, y_true)
-        return -(y_true * _log_probabilities(y_pred)).sum(axis=-1)
+        return neural.softmax_cross_entropy(self.logits(y_pred), y_true)
 
 
 class SparseCategoricalCrossentropy(Crossentropy):
@@ -237,27 +283,16 @@ class SparseCategoricalCrossentropy(Crossentropy):
 
     def prepare(self, y: Array, outputs: Shape, dtype: np.dtype) -> Array:
         if outputs[-1:] in ((), (1,)):
-            raise ValueError(
-                "A softmax over one unit is always 1. Give the last layer one unit per class, or "
-                "use one sigmoid unit with BinaryCrossentropy."
-            )
+            raise ValueError(ONE_UNIT)
         y = checks.aligned(y, outputs[:-1], outputs, self.advice)
         checks.check_labels(y, outputs[-1])
         return _cast(value_of(y), WHOLE)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
-        one_hot = y_true[..., None] == np.arange(y_pred.shape[-1])
-        if (z := self.logits(y_pred)) is not None:
-            return neural.softmax_cross_entropy(z, one_hot.astype(z.dtype))
-        return -np.where(one_hot, _log_probabilities(y_pred), 0).sum(axis=-1)
-
-    def _mean(self, y_true: Array, y_pred: Tensor) -> Tensor:
-        if self.has_built_in("call") and (z := self.logits(y_pred)) is not None:
-            return neural.mean_cross_entropy(z, y_true)
-        return super()._mean(y_true, y_pred)
+        return neural.sparse_cross_entropy(self.logits(y_pred), y_true)
 
 
-def _weighted(losses: Tensor, sample_weight: Any) -> Tensor:
+def _weighted(losses: Tensor, sample_weight: ArrayLike) -> Tensor:
     weights = _as_array(sample_weight).astype(losses.dtype)
     weights = weights[:, 0] if weights.shape[1:] == (1,) else weights
     if weights.shape != losses.shape[: weights.ndim]:
@@ -270,11 +305,7 @@ def _weighted(losses: Tensor, sample_weight: Any) -> Tensor:
     return losses * weights.reshape(weights.shape + (1,) * (losses.ndim - weights.ndim))
 
 
-def _log_probabilities(p: Tensor) -> Array:
-    return np.log((p / p.sum(axis=-1, keepdims=True)).clip(EPSILON, 1 - EPSILON))
-
-
-def _as_array(y: Any) -> Array:
+def _as_array(y: ArrayLike) -> Array:
     return y if isinstance(y, DuckArray) else as_numbers(y)
 
 
@@ -295,7 +326,7 @@ BY_NAME = by_name(
 )
 
 
-def get(loss: Any) -> Loss:
+def get(loss: Choice | None) -> Loss:
     """The loss for a name such as "mse", a class, an instance or a function."""
     loss = choose("loss", loss, BY_NAME)
     if not callable(loss):

@@ -1,30 +1,38 @@
 """A model is a layer that can also be trained, judged and saved."""
 
-import copy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from tinygrad_nn import random
-from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.data.reading import column_names, read
-from tinygrad_nn.dispatch import DuckArray
-from tinygrad_nn.nn import losses, optimizers
+from tinygrad_nn.autograd.modes import recording, setting
+from tinygrad_nn.checking import Report
+from tinygrad_nn.data.classes import decide
+from tinygrad_nn.data.dataset import Dataset
+from tinygrad_nn.data.reading import column_names
+from tinygrad_nn.nn import examples, inference, losses, optimizers
 from tinygrad_nn.nn import metrics as metrics_module
-from tinygrad_nn.nn.callbacks import Callback, History
-from tinygrad_nn.nn.component import number, spellchecked, whole_number
-from tinygrad_nn.nn.layers import Layer, Normalization
-from tinygrad_nn.nn.training import data, inference, steps
-from tinygrad_nn.nn.training.loop import Training, described
-from tinygrad_nn.nn.training.runners import ENGINES, Job
-from tinygrad_nn.support.nested import leaves
+from tinygrad_nn.nn.callbacks import Callback, Callbacks, History
+from tinygrad_nn.nn.checking import check_model
+from tinygrad_nn.nn.compiled.runner import ENGINES, runner_for
+from tinygrad_nn.nn.component import Choice, number, spellchecked, whole_number
+from tinygrad_nn.nn.fit import Job, described, figures, fit
+from tinygrad_nn.nn.layers import Layer
+from tinygrad_nn.nn.picture import describe_model
+from tinygrad_nn.nn.saving.models import save_model
+from tinygrad_nn.nn.steps import Learner
+from tinygrad_nn.support.nested import Nest, leaves
+from tinygrad_nn.support.progress import progress
 from tinygrad_nn.support.storage import FilePath
 from tinygrad_nn.support.text import suggest, table
+from tinygrad_nn.viz.diagram import Diagram
+
+Data = Any  # an array, a list, a Tensor, a data frame or a series
 
 
-class Model(Layer):
+class Model(Learner):
     """Use `Sequential`, or subclass this and write `call`.
 
     >>> class Line(Model):
@@ -39,15 +47,7 @@ class Model(Layer):
     21.0
     """
 
-    loss: losses.Loss
-    optimizer: optimizers.Optimizer
-    metrics: Any = ()
-    engine = "auto"
     history: History | None = None
-    stop_training = False
-    _is_boxed = False
-    columns: list[str] | None = None  # of the data frames that it was trained on
-    target_columns: list[str] | None = None
     # Shuffling and dropout have a stream of their own, saved so that training can resume.
     generator: np.random.Generator | None = None
     generator_origin: np.random.Generator | None = None
@@ -55,9 +55,9 @@ class Model(Layer):
     @spellchecked
     def compile(
         self,
-        optimizer: Any = "rmsprop",
-        loss: Any = None,
-        metrics: Any = None,
+        optimizer: Choice = "rmsprop",
+        loss: Choice | None = None,
+        metrics: Choice | list[Choice] | None = None,
         engine: str = "auto",
     ) -> None:
         """Choose how to learn. `engine` is "auto", "eager", "numpy" or "numba".
@@ -69,24 +69,27 @@ class Model(Layer):
         chosen = [metrics_module.get(metric) for metric in leaves(metrics or [])]
         names = ["loss", *(metric.name for metric in chosen)]
         if len(set(names)) < len(names):
-            raise ValueError(f"Two of {names} share a name. Tell them apart with name=.")
+            raise ValueError(
+                f"Two of {names} share a name. Tell them apart with name=, as in "
+                "nn.Recall(name='a') or nn.metrics.Mean(loss, name='b')."
+            )
         self.optimizer, self.loss = optimizers.get(optimizer), losses.get(loss)
         self.metrics, self.engine = chosen, engine
 
     @spellchecked
     def fit(
         self,
-        x: Any,
-        y: Any,
+        x: Data,
+        y: Data,
         batch_size: int | None = 32,
         epochs: int = 1,
-        verbose: Any = 1,
+        verbose: int | str = 1,
         callbacks: Iterable[Callback] | Callback | None = None,
         validation_split: float = 0.0,
-        validation_data: Any = None,
+        validation_data: tuple[Data, ...] | None = None,
         shuffle: bool = True,
         class_weight: dict[int, float] | None = None,
-        sample_weight: Any = None,
+        sample_weight: Data = None,
         initial_epoch: int = 0,
     ) -> History:
         """Train on the rows of `x` and `y`, continuing from the present weights.
@@ -101,35 +104,69 @@ class Model(Layer):
         batch_size = whole_number("batch_size", 32 if batch_size is None else batch_size)
         first = whole_number("initial_epoch", initial_epoch, least=0)
         numbers = range(first, whole_number("epochs, which counts from the start,", epochs, first))
-        train = data.labelled(self, x, y, sample_weight, class_weight)
-        self.optimizer.check_is_for(self.weights)
-        for layer in self.walk():
-            if isinstance(layer, Normalization):
-                layer.check_adapted()
         with self._noting_columns(x, y):
+            data = self.read_examples(x, y, sample_weight, class_weight)
+            self.optimizer.check_is_for(self.weights)
             held_out = None
             if validation_data is not None:
-                held_out = data.for_validation(self, validation_data)
+                held_out = self._read_validation(validation_data)
             elif number("validation_split", validation_split, below=1):
-                plain = train if class_weight is None else data.labelled(self, x, y, sample_weight)
-                cut = data.validation_cut(self, train, validation_split)
-                train, held_out = train.part(slice(cut)), plain.part(slice(cut, None))
+                plain = data if class_weight is None else self.read_examples(x, y, sample_weight)
+                cut = examples.validation_cut(self, self.loss, data, validation_split)
+                data, held_out = data.part(slice(cut)), plain.part(slice(cut, None))
 
-        job = Job(steps.train, train.for_many_epochs(), batch_size, len(numbers))
-        check = held_out and inference.job(steps.test, self, held_out)._replace(passes=job.passes)
+        fewest = max(layer.fewest_rows for layer in self.walk())
+        jobs = [Job("train_step", data.for_many_epochs(), batch_size, len(numbers), fewest)]
+        if held_out:
+            size = inference.batch_size_for(self, examples.inputs_of(held_out))
+            jobs.append(Job("test_step", held_out, size, len(numbers)))
         listed = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or [])
-        with random.using(self._own_generator()):
-            training = Training(self, job, check, listed)
-            return training.run(numbers, shuffle, 1 if verbose == "auto" else int(verbose))
+        with random.using(self._own_generator()), setting(recording, True):
+            level = 1 if verbose == "auto" else int(verbose)
+            return self._train(jobs, numbers, shuffle and batch_size < len(data), listed, level)
+
+    def _train(
+        self, jobs: list[Job], epochs: range, shuffle: bool, listed: list[Callback], verbose: int
+    ) -> History:
+        runner = runner_for(self, jobs)
+
+        @contextmanager
+        def paused() -> Iterator[None]:
+            """Callbacks see the model as it is, and what they change holds from the next step."""
+            runner.give_state()
+            judges = self.loss, list(self.metrics)
+            yield
+            for job in jobs if judges != (self.loss, list(self.metrics)) else ():
+                self.read_examples(*job.data.nest)  # do the targets suit the new ones?
+            runner.take_state()
+            history.engine = runner.engine
+
+        callbacks = Callbacks(listed, self, paused)
+        history = self.history = callbacks.history
+        history.engine, self.stop_training = runner.engine, False
+        with progress(epochs.stop, "Epoch", verbose) as report:
+            fit(runner, jobs[0], jobs[1] if jobs[1:] else None, epochs, shuffle, callbacks, report)
+        if verbose and self.stop_training and history.epoch:
+            latest = {name: values[-1] for name, values in history.history.items() if values}
+            print(f"Stopped after epoch {history.epoch[-1] + 1}  {described(latest)}")
+        return history
+
+    def _read_validation(self, parts: Any) -> Dataset:
+        if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
+            raise TypeError("validation_data is (X, y) or (X, y, sample_weight).")
+        try:
+            return self.read_examples(*parts)
+        except ValueError as error:
+            raise ValueError(f"In validation_data: {error}") from None
 
     @spellchecked
     def evaluate(
         self,
-        x: Any,
-        y: Any,
+        x: Data,
+        y: Data,
         batch_size: int | None = None,
-        verbose: Any = 0,
-        sample_weight: Any = None,
+        verbose: int | str = 0,
+        sample_weight: Data = None,
         return_dict: bool = False,
     ) -> Any:
         """The loss, penalties included; or with metrics, the list of the loss and the metrics.
@@ -139,83 +176,54 @@ class Model(Layer):
         >>> model.evaluate([1, 2], [2, 8])
         [8.0, 2.0]
         """
-        test = data.labelled(self, x, y, sample_weight)
-        figures = inference.figures(self, test, batch_size)
+        data = self.read_examples(x, y, sample_weight)
+        inputs = examples.inputs_of(data)
+        found = figures(*inference.start("test_step", self, data, inputs, batch_size))
         if verbose:
-            print(described(figures))
+            print(described(found))
         if return_dict:
-            return figures
-        return list(figures.values()) if self.metrics else figures["loss"]
+            return found
+        return list(found.values()) if len(found) > 1 else next(iter(found.values()))
 
     @spellchecked
-    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = 0) -> np.ndarray:
+    def predict(self, x: Data, batch_size: int | None = None, verbose: int | str = 0) -> np.ndarray:
         """The last layer's outputs, one row per example.
 
         >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
         >>> model.predict([[1], [3]]).tolist()
         [[2.0], [6.0]]
         """
-        return inference.predictions(self, data.features(self, x), batch_size)
+        return inference.predictions(self, examples.features(self, x), batch_size)
 
-    def predict_classes(self, x: Any) -> np.ndarray:
+    def predict_classes(self, x: Data) -> np.ndarray:
         """The likeliest class of each row; for yes/no outputs, 1 or 0 for each.
 
         >>> model = nn.MLP([1, 2]); model.set_weights([[[-1, 1]], [0, 0]])
         >>> model.predict_classes([[-5], [5]])
         array([0, 1])
         """
-        rows = data.features(self, x)
-        outputs = Tensor.holding(inference.predictions(self, rows, None))
-        outputs.activation = data.first_output(self, rows).activation
-        if hasattr(self, "loss"):
-            loss = self.loss
-        elif outputs.activation == "sigmoid":
-            loss = losses.BinaryCrossentropy()
-        else:
-            loss = losses.SparseCategoricalCrossentropy(from_logits=True)
-        classes = metrics_module.decide(outputs, loss).astype(np.int64)
+        rows = examples.features(self, x)
+        output = examples.first_output(self, rows)
+        answers = self.loss.answers(output) if hasattr(self, "loss") else losses.unaided(output)
+        outputs = inference.predictions(self, rows, None)
+        classes = decide(outputs, answers.one_class, answers.cut).astype(np.int64)
         return classes[:, 0] if classes.shape[1:] == (1,) else classes
 
-    def compute_loss(
-        self, x: Any, y: Any, y_pred: Any = None, sample_weight: Any = None, training: bool = True
-    ) -> Tensor:
-        """The loss plus the penalties, ready for `backward()` in a loop of your own.
-
-        >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
-        >>> model.compile(loss="mse")
-        >>> model.compute_loss([[1]], [5]).backward()
-        >>> model.layers[0].kernel.grad.item()  # 2 · (ŷ − y) · x
-        -6.0
-        """
-        if y_pred is None:
-            if not isinstance(x, DuckArray) and np.ndim(x) == 1:  # one example, or one feature?
-                x = data.features(self, x, np.size(y) if np.size(y) == len(x) else None).arrays[0]
-            y_pred = self(x, training=training)
-        if not isinstance(y, (np.ndarray, DuckArray)):
-            y = read(y, "y", y_pred.dtype, self.target_columns)
-        return sum(self.losses, self.loss(y, y_pred, sample_weight))
-
-    def gradcheck(self, x: Any, y: Any, **options: Any) -> Any:
+    def gradcheck(self, x: Data, y: Data, **options: Any) -> Report:
         """`tn.gradcheck` of the loss in every trainable weight, on a float64 copy of the model.
 
         >>> model = nn.MLP([2, 3, 1], "tanh"); model.compile(loss="mse")
         >>> model.gradcheck([[0.5, -1.0]], [2.0]).ok
         True
         """
-        from tinygrad_nn.nn.checking import check_model
-
         return check_model(self, x, y, **options)
 
     def save(self, path: FilePath) -> None:
         """Write the layers, the weights and the state of training to one file. See `load_model`."""
-        from tinygrad_nn.nn.saving import save_model
-
         save_model(self, path)
 
-    def describe(self, **options: Any) -> Any:
+    def describe(self, **options: Any) -> Diagram:
         """The boxes and arrows that `tn.draw(model)` shows."""
-        from tinygrad_nn.nn.picture import describe_model
-
         return describe_model(self, **options)
 
     def summary(self) -> None:
@@ -246,11 +254,9 @@ class Model(Layer):
             raise ValueError(f"There is no layer {name!r}. {suggest(str(name), named)}")
         return named[name]
 
-    def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
-        if not isinstance(x, (np.ndarray, DuckArray)) and (
-            hasattr(x, "columns") or hasattr(x, "to_frame")
-        ):
-            frame, x = x, data.features(self, x).arrays[0]
+    def __call__(self, x: Nest, *args: Any, **options: Any) -> Any:
+        if hasattr(type(x), "iloc"):  # a data frame or a series, whose names must be matched
+            frame, x = x, examples.features(self, x).nest
             if options.get("training"):
                 self._note_columns(frame)
         return super().__call__(x, *args, **options)
@@ -260,24 +266,14 @@ class Model(Layer):
         """The name of each figure that `evaluate` gives."""
         return ["loss", *(metric.name for metric in self.metrics)]
 
-    @property
-    def first_layer(self) -> Layer:
-        """The layer that the data goes into, as far as that is known."""
-        return self
-
-    def copy_with(self, replacements: dict[Tensor, Any]) -> Self:
-        """A deep copy that holds other Tensors in place of these, and has no history."""
-        memo = {id(old): new for old, new in replacements.items()}
-        return copy.deepcopy(self, memo | {id(self.history): None})
-
-    def _note_columns(self, x: Any) -> None:
+    def _note_columns(self, x: Data) -> None:
         """Remember the names in a frame of training data, to match later frames against."""
-        self.columns = self.columns or getattr(self.first_layer, "columns", None) or column_names(x)
+        self.columns = self.columns or self.first_layer.columns or column_names(x)
         if unused := sorted(set(column_names(x) or []) - set(self.columns or [])):
             raise ValueError(f"The model was made without {unused}. Drop them, or make a new one.")
 
     @contextmanager
-    def _noting_columns(self, x: Any, y: Any) -> Iterator[None]:
+    def _noting_columns(self, x: Data, y: Data) -> Iterator[None]:
         """Note the frames' names, and forget them again if the data turns out to be refused."""
         before = self.columns, self.target_columns
         try:

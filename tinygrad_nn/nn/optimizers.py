@@ -1,16 +1,20 @@
 """Optimisers: each is one formula from a weight and its gradient to the next weight."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor, quick
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.leaf import not_a_leaf
 from tinygrad_nn.data.numbers import as_floats
 from tinygrad_nn.dispatch import Array, value_of
-from tinygrad_nn.nn.component import Component, by_name, choose, number
-from tinygrad_nn.nn.unrolled import Memory, roll_into
-from tinygrad_nn.support.nested import leaves
+from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number
+from tinygrad_nn.support.nested import Nest, leaves
+
+Rate = float | Callable[[Array], Array]  # a number, or a function of the step count
+Gradients = dict[Tensor, Array]
 
 
 class _ScheduledRate(Tensor):
@@ -39,9 +43,9 @@ class Optimizer(Component):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Rate = 0.001,
         *,
-        lr: Any = None,
+        lr: Rate | None = None,
         params: Iterable[Tensor] | None = None,
         weight_decay: float | None = None,
         clipvalue: float | None = None,
@@ -55,7 +59,63 @@ class Optimizer(Component):
         self.clipnorm = clipnorm and number("clipnorm", clipnorm)
         self.global_clipnorm = global_clipnorm and number("global_clipnorm", global_clipnorm)
         self.iterations = Tensor(0.0, requires_grad=False)
-        self.memory = Memory()
+        self.memory: dict[Tensor, list[Tensor]] = {}  # see `memory_of`
+
+    def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
+        """One weight's next value, then the next value of each thing that it `remembers`."""
+        raise NotImplementedError
+
+    def step_size(self, lr: Array, t: Array) -> Array:
+        """The `lr` that `update` is given in a weight's step number t, counting from 1."""
+        return lr
+
+    def step(self) -> None:
+        """Update each of `params` that a backward pass has reached since it last changed."""
+        if self.params is None:
+            raise ValueError(f"step() needs the weights: {type(self).__name__}(params=...).")
+        self.apply_gradients([(p.unused_grad(), p) for p in self.params])
+
+    def apply_gradients(self, pairs: Iterable[tuple[Array | None, Tensor]]) -> None:
+        """Take one step, given pairs of (gradient, weight). Those without a gradient stay put."""
+        grads = {w: value_of(g) for g, w in pairs if g is not None and w.requires_grad}
+        if not grads:
+            raise ValueError(
+                "There are no fresh gradients. Call backward() before each step(), and check that "
+                "the loss depends on some weight that is not frozen."
+            )
+        lr = self.learning_rate.value
+        self.iterations.value = self.iterations.value + 1
+        for weight, g in self._clipped(grads).items():
+            w, (steps, *memory) = weight.value, self.memory_of(weight)
+            steps.value = t = steps.value + 1
+            if self.weight_decay:
+                w = w - w * (lr * self.weight_decay).astype(w.dtype)
+            size = self.step_size(lr, t).astype(w.dtype)
+            weight.value, *remembered = self.update(w, g, size, *[kept.value for kept in memory])
+            for kept, value in zip(memory, remembered, strict=True):
+                kept.value = value
+
+    def memory_of(self, weight: Tensor) -> list[Tensor]:
+        """How many steps this weight has taken, then each thing that is remembered about it."""
+        if weight not in self.memory:
+            _check_is_leaf(weight)
+            zeros = [np.zeros(weight.shape, weight.dtype)[()] for _ in self.remembers]
+            self.memory[weight] = [Tensor.holding(x) for x in (np.float64(0), *zeros)]
+        return self.memory[weight]
+
+    def zero_grad(self) -> None:
+        """Forget the gradients. This is optional: after a step they start from zero anyway."""
+        for p in self.params or []:
+            p.grad = None
+
+    def _clipped(self, grads: Gradients) -> Gradients:
+        if limit := self.clipnorm:
+            grads = {w: _shortened([g], limit)[0] for w, g in grads.items()}
+        if limit := self.global_clipnorm:
+            grads = dict(zip(grads, _shortened(list(grads.values()), limit), strict=True))
+        if limit := self.clipvalue:
+            grads = {w: np.minimum(np.maximum(g, -limit), limit) for w, g in grads.items()}
+        return grads
 
     @property
     def learning_rate(self) -> Tensor:
@@ -67,7 +127,7 @@ class Optimizer(Component):
         )
 
     @learning_rate.setter
-    def learning_rate(self, rate: Any) -> None:
+    def learning_rate(self, rate: Rate) -> None:
         if isinstance(rate, Iterable) and not isinstance(rate, str | Tensor | np.ndarray):
             raise TypeError(f"The rate comes first: write {type(self).__name__}(params=...).")
         if not callable(rate):
@@ -76,62 +136,13 @@ class Optimizer(Component):
 
     lr = learning_rate
 
-    def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
-        """The next weights, then the next value of each thing that it `remembers`."""
-        raise NotImplementedError
-
-    def step(self) -> None:
-        """Update each of `params` that a backward pass has reached since it last changed."""
-        if self.params is None:
-            raise ValueError(f"step() needs the weights: {type(self).__name__}(params=...).")
-        grads = {p: g for p in self.params if (g := p.fresh_grad()) is not None}
-        if not grads:
-            raise ValueError("There are no fresh gradients. Call backward() before each step().")
-        self.apply(grads)
-
-    def zero_grad(self) -> None:
-        """Forget the gradients. This is optional: after a step they start from zero anyway."""
-        for p in self.params or []:
-            p.grad = None
-
     def check_is_for(self, weights: list[Tensor]) -> None:
-        """Another model's step count would spoil schedules, and the start of Adam."""
-        known = {weight for group in self.memory for weight in group}
-        if self.iterations.item() and known and known.isdisjoint(weights):
+        """Another model's step count would spoil a schedule."""
+        if self.iterations.item() and self.memory and self.memory.keys().isdisjoint(weights):
             raise ValueError(
                 "This optimizer has already trained another model. Give each model its own: "
                 f"compile(optimizer={type(self).__name__}(...))."
             )
-
-    def apply(self, grads: dict[Tensor, Array]) -> None:
-        """Take one step. The weights are unrolled into one vector, so the formula runs once."""
-        grads, rate = self._clipped(grads), self.learning_rate.value
-        self.iterations.value = self.iterations.value + 1
-        for group in self.memory.groups(tuple(grads)):
-            w = np.concatenate([p.value.ravel() for p in group])
-            g = np.concatenate([grads[p].ravel() for p in group])
-            lr, memory = quick.number(rate, w.dtype), self.memory.of(group, len(self.remembers))
-            if self.weight_decay:
-                w = w - w * (lr * self.weight_decay)
-            w, *remembered = self.update(w, g, lr, *[kept.value for kept in memory])
-            roll_into(group, w)
-            for kept, value in zip(memory, remembered, strict=True):
-                kept.value = value
-
-    def build(self, params: list[Tensor]) -> None:
-        """Get the memory ready for steps that update these weights."""
-        for group in self.memory.groups(tuple(params)):
-            self.memory.of(group, len(self.remembers))
-
-    def _clipped(self, grads: dict[Tensor, Array]) -> dict[Tensor, Array]:
-        if limit := self.clipnorm:
-            grads = {p: g * (limit / np.maximum(_norm([g]), limit)) for p, g in grads.items()}
-        if limit := self.global_clipnorm:
-            shrink = limit / np.maximum(_norm(grads.values()), limit)
-            grads = {p: g * shrink.astype(g.dtype) for p, g in grads.items()}
-        if limit := self.clipvalue:
-            grads = {p: np.minimum(np.maximum(g, -limit), limit) for p, g in grads.items()}
-        return grads
 
     def get_config(self) -> dict[str, Any]:
         config = {key: x for key, x in super().get_config().items() if key not in ("lr", "params")}
@@ -154,7 +165,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.01,
+        learning_rate: Rate = 0.01,
         momentum: float = 0.0,
         nesterov: bool = False,
         **options: Any,
@@ -183,7 +194,12 @@ class RMSprop(Optimizer):
     remembers = ("mean_square",)
 
     def __init__(
-        self, learning_rate: Any = 0.001, rho: float = 0.9, *, epsilon: float = 1e-7, **options: Any
+        self,
+        learning_rate: Rate = 0.001,
+        rho: float = 0.9,
+        *,
+        epsilon: float = 1e-7,
+        **options: Any,
     ) -> None:
         super().__init__(learning_rate, **options)
         self.rho, self.epsilon = number("rho", rho, below=1), number("epsilon", epsilon)
@@ -210,7 +226,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.001,
+        learning_rate: Rate = 0.001,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
@@ -221,12 +237,13 @@ class Adam(Optimizer):
         self.epsilon = number("epsilon", epsilon)
 
     def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
-        (m, v), t = memory, self.iterations.value
-        correction = np.sqrt(1 - self.beta_2**t) / (1 - self.beta_1**t)  # m and v started from 0
-        lr = lr * quick.number(correction, w.dtype)
+        m, v = memory
         m = m + (g - m) * (1 - self.beta_1)
         v = v + (np.square(g) - v) * (1 - self.beta_2)
         return w - m * lr / (np.sqrt(v) + self.epsilon), m, v
+
+    def step_size(self, lr: Array, t: Array) -> Array:
+        return lr * (1 - self.beta_2**t) ** 0.5 / (1 - self.beta_1**t)  # m and v started from 0
 
 
 class AdamW(Adam):
@@ -240,23 +257,35 @@ class AdamW(Adam):
     """
 
     def __init__(
-        self, learning_rate: Any = 0.001, weight_decay: float = 0.004, **options: Any
+        self, learning_rate: Rate = 0.001, weight_decay: float = 0.004, **options: Any
     ) -> None:
         super().__init__(learning_rate, weight_decay=weight_decay, **options)
 
 
-def _norm(arrays: Iterable[Array]) -> Array:
-    return np.sqrt(sum(np.square(x).sum() for x in arrays))
+def _shortened(grads: list[Array], limit: float) -> list[Array]:
+    """The gradients, scaled so that their joint norm is at most `limit`."""
+    # Measured in units of the largest entry, no square overflows.
+    unit = functools.reduce(np.maximum, [abs(g).max() for g in grads], limit)
+    scaled = [g / unit for g in grads]
+    factor = limit / np.maximum(np.sqrt(sum(np.square(g).sum() for g in scaled)), limit / unit)
+    return [(small * factor).astype(g.dtype) for small, g in zip(scaled, grads, strict=True)]
 
 
-def _checked(params: Any) -> list[Tensor]:
+def _checked(params: Nest) -> list[Tensor]:
     params = leaves(params if isinstance(params, Tensor | dict) else list(params))
-    if not params or not all(isinstance(p, Tensor) and p.op is None for p in params):
-        raise TypeError("params must be leaf Tensors, such as model.parameters() or [w, b].")
+    for p in params or [None]:
+        _check_is_leaf(p)
     return list(dict.fromkeys(params))
 
 
-def get(optimizer: Any) -> Optimizer:
+def _check_is_leaf(weight: object) -> None:
+    if not isinstance(weight, Tensor):
+        raise TypeError("params must be leaf Tensors, such as model.parameters() or [w, b].")
+    if weight.op:
+        raise TypeError(not_a_leaf(weight))
+
+
+def get(optimizer: Choice) -> Optimizer:
     """The optimiser for a name such as "adam", a class or an instance."""
     optimizer = choose("optimizer", optimizer, by_name(SGD, RMSprop, Adam, AdamW))
     if not isinstance(optimizer, Optimizer):

@@ -10,7 +10,6 @@ from tinygrad_nn.nn.layers.base import Layer
 from tinygrad_nn.nn.layers.dense import Dense
 from tinygrad_nn.nn.layers.dropout import Dropout
 from tinygrad_nn.nn.layers.normalization import Normalization
-from tinygrad_nn.nn.sequential import Sequential
 from tinygrad_nn.viz import colors
 from tinygrad_nn.viz.diagram import Arrow, Box, Diagram, Row
 from tinygrad_nn.viz.numbers import number
@@ -45,17 +44,12 @@ def describe_model(model: Layer, *, neurons: bool | None = None, bias: bool = Fa
     return diagram
 
 
-def _is_sequential(layer: Layer) -> bool:
-
-    return type(layer).call is Sequential.call
-
-
 def _chain(layer: Layer, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Layer]]:
     """The layers in running order, each with the names of the inner Sequentials around it."""
-    if not _is_sequential(layer):
+    if layer.chain is None:
         yield path[1:], layer
         return
-    for inner in layer.layers:
+    for inner in layer.chain:
         yield from _chain(inner, (*path, layer.name))
 
 
@@ -63,7 +57,7 @@ def _blocks(model: Layer) -> Diagram:
     diagram = Diagram(caption=f"{model.name}: {model.count_params():,} parameters")
     if not model.built:
         diagram.caption = f"{model.name} is not built yet"
-    if not _is_sequential(model):
+    if model.chain is None:
         diagram.boxes = [_block(layer, ()) for layer in [model, *model.layers]]
         diagram.arrows = [Arrow(0, i, dashed=True) for i in range(1, len(diagram.boxes))]
         diagram.caption += "\nArrows mean 'holds'. To see the flow: tn.draw(model(X), fold=True)"

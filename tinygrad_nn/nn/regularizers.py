@@ -1,13 +1,13 @@
 """Penalties on large weights, added to the loss."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tinygrad_nn.autograd import Tensor, quick
+from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn.activations import as_tensor
-from tinygrad_nn.nn.component import Component, by_name, choose, number
+from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number
 
 
 class Regularizer(Component):
@@ -22,8 +22,8 @@ class Regularizer(Component):
     def _set(self, strength: float) -> None:
         self._strength = Tensor(number("A penalty's strength", strength), requires_grad=False)
 
-    def _scaled(self, total: Any) -> Tensor:
-        return Tensor.holding(quick.number(self._strength.value, total.dtype)) * total
+    def _scaled(self, total: Tensor) -> Tensor:
+        return Tensor.holding(self._strength.value.astype(total.dtype)) * total
 
 
 class L1(Regularizer):
@@ -38,7 +38,7 @@ class L1(Regularizer):
     def __init__(self, l1: float = 0.01) -> None:
         self.l1 = l1
 
-    def __call__(self, w: Any) -> Tensor:
+    def __call__(self, w: ArrayLike) -> Tensor:
         return self._scaled(abs(as_tensor(w)).sum())
 
 
@@ -54,14 +54,14 @@ class L2(Regularizer):
     def __init__(self, l2: float = 0.01) -> None:
         self.l2 = l2
 
-    def __call__(self, w: Any) -> Tensor:
+    def __call__(self, w: ArrayLike) -> Tensor:
         return self._scaled(np.square(as_tensor(w)).sum())
 
 
 l1, l2 = L1, L2
 
 
-def get(regularizer: Any) -> Callable[[Tensor], Any] | None:
+def get(regularizer: Choice | None) -> Callable[[Tensor], Tensor] | None:
     """The regularizer for "l1", "l2", a class, an instance, a function or None."""
     regularizer = choose("regularizer", regularizer, by_name(L1, L2))
     if regularizer is not None and not callable(regularizer):

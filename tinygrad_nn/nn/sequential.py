@@ -8,9 +8,10 @@ import numpy as np
 
 from tinygrad_nn.autograd import no_grad
 from tinygrad_nn.autograd.modes import setting
+from tinygrad_nn.dispatch import Shape
+from tinygrad_nn.nn.component import Choice
 from tinygrad_nn.nn.layers import Dense, Input, Layer
-from tinygrad_nn.nn.layers.activation import marked
-from tinygrad_nn.nn.layers.base import blank_weights, is_training
+from tinygrad_nn.nn.layers.base import blank_weights, is_training, only_shapes
 from tinygrad_nn.nn.layers.inputs import LayerShape, as_input, floatx, shape_of
 from tinygrad_nn.nn.model import Model
 
@@ -46,14 +47,14 @@ class Sequential(Model):
             x = layer(x)
         return x
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         """Make every layer's weights, by running a blank example through them."""
         if blank_weights.get():  # a saved model notes each layer's shapes itself
             return
         if len(input_shape) == 1 and input_shape[0] is not None:
             raise ValueError(f"The shape starts with the rows: build((None, {input_shape[0]})).")
         shape = (1, *(n or self._trial_length() for n in input_shape[1:]))
-        with no_grad(), setting(is_training, False):
+        with no_grad(), setting(is_training, False), setting(only_shapes, True):
             self.output_shape = shape_of(self.call(as_input(np.zeros(shape), self.dtype, False)))
         if None in input_shape[1:]:  # the lengths met in the trial mean nothing
             for layer in self.walk():
@@ -76,7 +77,16 @@ class Sequential(Model):
     def first_layer(self) -> Layer:
         if not self._layers:
             raise ValueError(f"{self.name} has no layers. Give it some: Sequential([Dense(1)]).")
-        return getattr(self._layers[0], "first_layer", self._layers[0])
+        return self._layers[0].first_layer
+
+    @property
+    def chain(self) -> list[Layer] | None:
+        return self.layers if type(self).call is Sequential.call else None
+
+    def inner_layers(self) -> dict[str, Layer]:
+        """The listed layers go by their positions."""
+        others = {k: x for k, x in super().inner_layers().items() if x not in self._layers}
+        return others | {str(position): x for position, x in enumerate(self._layers)}
 
     def _extend(self, layers: Iterable[Any]) -> None:
         for layer in layers:
@@ -111,7 +121,7 @@ class Residual(Sequential):
         change = super().call(x)
         if change.shape != x.shape:
             raise ValueError(f"{self.name} cannot add an output {change.shape} to {x.shape}.")
-        return marked(x + change)
+        return x + change
 
     @property
     def first_layer(self) -> Layer:
@@ -119,7 +129,10 @@ class Residual(Sequential):
 
 
 def MLP(
-    sizes: Sequence[int], activation: Any = "relu", output_activation: Any = None, **dense: Any
+    sizes: Sequence[int],
+    activation: Choice = "relu",
+    output_activation: Choice | None = None,
+    **dense: Any,
 ) -> Sequential:
     """Dense layers of these sizes, the first being the input's. Other options go to each layer.
 

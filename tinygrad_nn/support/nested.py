@@ -1,39 +1,61 @@
-"""Values nested in lists, tuples and dicts."""
+"""Nests: values inside lists, tuples and dicts, to any depth."""
 
-from collections.abc import Callable
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Nest = Any  # one value; or a list, tuple or dict of nests
+Path = tuple[Any, ...]  # the keys and positions that lead to a value
+
+CONTAINERS = (list, tuple, dict, deque)
 
 
-def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    """The same nesting, with `function` applied to each value in it.
+def paths(nest: Nest, kind: type[T] | tuple[type, ...] = object) -> list[tuple[Path, T]]:
+    """Each value of this `kind` in `nest`, in order, with its place.
 
-    >>> map_leaves(abs, {"w": [-1, 2], "b": -3})
-    {'w': [1, 2], 'b': 3}
+    >>> paths({"w": [-1, "x"], "b": 3}, int)
+    [(('w', 0), -1), (('b',), 3)]
     """
-    if isinstance(nest, dict):
-        return {key: map_leaves(function, item) for key, item in nest.items()}
-    if isinstance(nest, list | tuple):
-        items = [map_leaves(function, item) for item in nest]
-        return getattr(nest, "_make", type(nest))(items)  # named tuples are built by _make
-    return function(nest)
-
-
-def leaves(nest: Any) -> list[Any]:
-    """The values in `nest`, in order."""
-    found: list[Any] = []
-    map_leaves(found.append, nest)
+    if not isinstance(nest, CONTAINERS):
+        return [((), nest)] if isinstance(nest, kind) else []
+    found: list[tuple[Path, Any]] = []
+    for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
+        if isinstance(item, CONTAINERS):
+            found += [((key, *path), leaf) for path, leaf in paths(item, kind)]
+        elif isinstance(item, kind):
+            found.append(((key,), item))
     return found
 
 
-def with_leaves(nest: Any, values: Any) -> Any:
+def map_leaves(function: Callable[..., Any], nest: Nest, *others: Nest) -> Nest:
+    """The same nesting, with `function` applied to each value, and to its partners in `others`.
+
+    >>> map_leaves(pow, {"w": [-1, 2], "b": 3}, {"b": 2, "w": [2, 3]})
+    {'w': [1, 8], 'b': 9}
+    """
+    if not isinstance(nest, CONTAINERS):
+        return function(nest, *others)
+    keys = nest if isinstance(nest, dict) else range(len(nest))
+    items = [map_leaves(function, nest[key], *[other[key] for other in others]) for key in keys]
+    if isinstance(nest, dict):
+        return dict(zip(nest, items, strict=True))
+    return getattr(nest, "_make", type(nest))(items)  # named tuples are built by _make
+
+
+def leaves(nest: Nest) -> list[Any]:
+    """The values in `nest`, in order."""
+    return [leaf for _, leaf in paths(nest, object)]
+
+
+def with_leaves(nest: Nest, values: Iterable[Any]) -> Nest:
     """The nesting of `nest`, filled with `values` in order."""
     remaining = iter(values)
     return map_leaves(lambda _: next(remaining), nest)
 
 
-def in_order_of(model: Any, nest: Any) -> list[Any]:
+def in_order_of(model: Nest, nest: Nest) -> list[Any]:
     """The leaves of `nest`, with its dicts read in the key order of `model`'s."""
-    if isinstance(model, dict | list | tuple):
-        keys = model if isinstance(model, dict) else range(len(model))
-        return [leaf for key in keys for leaf in in_order_of(model[key], nest[key])]
-    return [nest]
+    found: list[Any] = []
+    map_leaves(lambda _, partner: found.append(partner), model, nest)
+    return found

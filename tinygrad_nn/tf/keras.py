@@ -9,7 +9,7 @@ from tinygrad_nn.tf.namespaces import explain_missing_names, namespace, subclass
 Input, Layer, Model, Sequential = _nn.Input, _nn.Layer, _nn.Model, _nn.Sequential
 
 
-def InputLayer(shape: Any = None, name: str | None = None, *, input_shape: Any = None) -> _nn.Input:
+def InputLayer(shape: Any = None, *, name: str | None = None, input_shape: Any = None) -> _nn.Input:
     """`Input`, by its other name. `input_shape` is Keras 2's word for `shape`.
 
     >>> InputLayer(input_shape=(400,)).shape
@@ -17,7 +17,7 @@ def InputLayer(shape: Any = None, name: str | None = None, *, input_shape: Any =
     """
     if (shape is None) == (input_shape is None):
         raise TypeError("InputLayer takes the shape of one example, as in InputLayer((400,)).")
-    return Input(input_shape or shape, name)
+    return Input(input_shape or shape, name=name)
 
 
 activations = namespace("keras.activations", **_nn.activations.BY_NAME, swish=_nn.activations.silu)

@@ -1,36 +1,27 @@
 """Entry-by-entry ops. Each rule is g = d(loss)/d(out) times the slope of the function."""
 
 import math
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd import quick
-from tinygrad_nn.autograd.ops import shortcuts
 from tinygrad_nn.autograd.ops.table import implements, primitive, refuse_out
-from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.tensor import Formula, Tensor
 from tinygrad_nn.dispatch import Array
 
 LN2, LN10 = math.log(2), math.log(10)
 
-# On single numbers, Python's operators are ten times quicker than NumPy's functions.
-QUICK: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.divide: operator.truediv,
-    np.power: operator.pow,
-}
+
+def ufunc(function: np.ufunc, *rules: Formula) -> None:
+    """Make the Op of a NumPy function. It then runs for `np.exp(t)` and for `t.exp()`."""
+    op = implements(function)(primitive(function.__name__, "entrywise", function, *rules))
+    setattr(Tensor, op.name, lambda *inputs: op(*inputs))
 
 
-def ufunc(function: np.ufunc, *rules: Callable[..., Any]) -> None:
-    """Make a NumPy function differentiable, as `np.exp(t)` and as `t.exp()`."""
-    op = primitive(function.__name__, QUICK.get(function, function), *rules)
-    call = shortcuts.unary(op) if function.nin == 1 else shortcuts.binary(op)
-    call.__name__ = call.__qualname__ = op.name
-    setattr(Tensor, op.name, implements(function)(call))
+ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
+ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
+ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
+ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
 
 
 def no_slope(g: Array, out: Array, *inputs: Array, **options: Any) -> Array:
@@ -53,10 +44,6 @@ def share(g: Array, wins: Array, ties: Array) -> Array:
     return np.where(wins, g, np.where(ties, g / 2, 0))
 
 
-ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
-ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
-ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
-ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
 ufunc(np.power, slope_in_base, slope_in_exponent)
 ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 ufunc(np.negative, lambda g, out, x: -g)
@@ -117,13 +104,14 @@ for staircase in (np.sign, np.floor, np.ceil, np.trunc, np.rint, np.floor_divide
 
 select = primitive(
     "where",
+    "entrywise",
     np.where,
     no_slope,
-    lambda g, out, condition, x, y: quick.masked(condition, g),
+    lambda g, out, condition, x, y: np.where(condition, g, 0),
     lambda g, out, condition, x, y: np.where(condition, 0, g),
 )
-cast = primitive("astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)
-rounded = primitive("round", np.round, no_slope)
+cast = primitive("astype", "moves", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g)
+rounded = primitive("round", "entrywise", np.round, no_slope)
 
 implements(np.positive, np.copy, np.real)(lambda x: x.reshape(x.shape))
 implements(np.fabs)(lambda x: abs(x))

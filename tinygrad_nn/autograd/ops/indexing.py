@@ -1,6 +1,5 @@
 """Ops that pick entries. Each entry's gradient goes back to where the entry came from."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,18 +10,41 @@ from tinygrad_nn import dispatch
 from tinygrad_nn.autograd.ops.reductions import Axis, axes_of
 from tinygrad_nn.autograd.ops.shapes import along
 from tinygrad_nn.autograd.ops.table import implements, primitive
+from tinygrad_nn.autograd.protocols import plain
+from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.data.numbers import as_constant
-from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.dispatch import Array, DuckArray, value_of
+from tinygrad_nn.support.nested import map_leaves
 
 getitem = primitive(
-    "getitem", dispatch.take, lambda g, out, x, index: dispatch.scatter_add(g, index, x.shape)
+    "getitem",
+    "moves",
+    dispatch.take,
+    lambda g, out, x, index: dispatch.scatter_add(g, index, x.shape),
 )
 scatter = primitive(
-    "scatter_add", dispatch.scatter_add, lambda g, out, x, index, shape: dispatch.take(g, index)
+    "scatter_add",
+    "collects",
+    dispatch.scatter_add,
+    lambda g, out, x, index, shape: dispatch.take(g, index),
 )
 
-implements(operator.getitem)(getitem)
-implements(dispatch.take)(lambda array, index: getitem(array, index=index))
+
+@implements(dispatch.take)
+def subscript(array: Array, index: Any) -> Array:
+    """array[index]. A Tensor holds whole numbers as floats, which serve as positions here."""
+    return getitem(array, index=map_leaves(_positions, index))
+
+
+def _positions(index: Any) -> Any:
+    if not isinstance(index, Tensor) or index.dtype.kind != "f":
+        return index
+    values = plain(index)
+    if isinstance(values, DuckArray) or np.any(values % 1 != 0):
+        raise IndexError(f"An index must hold whole numbers, but this is {index!r:.80}.")
+    return values.astype(np.intp)
+
+
 implements(dispatch.scatter_add)(
     lambda values, index, shape: scatter(values, index=index, shape=shape)
 )
@@ -34,7 +56,9 @@ def as_gather(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def gather(a: Array, *args: Any, **options: Any) -> Array:
         positions = np.arange(np.size(a)).reshape(np.shape(a))
-        return dispatch.take(np.ravel(a), function(positions, *map(value_of, args), **options))
+        return dispatch.take(
+            np.ravel(a), function(positions, *[value_of(_positions(x)) for x in args], **options)
+        )
 
     return gather
 

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinygrad_nn.autograd import quick
-from tinygrad_nn.autograd.ops.table import implements, primitive
-from tinygrad_nn.autograd.tensor import Op
+from tinygrad_nn.autograd.ops.table import built_in, implements, primitive
 from tinygrad_nn.dispatch import Array, value_of
 
 
@@ -18,27 +16,19 @@ def left_rule(g: Array, out: Array, x: Array, y: Array) -> Array:
     """g @ yᵀ, with a vector standing for a row (on the left) or a column (on the right)."""
     if y.ndim == 1:
         return g[..., None] * y[None] if x.ndim > 1 else g * y
-    return quick.matmul(g, y.mT) if x.ndim > 1 or y.ndim == 2 else g[..., None, :] @ y.mT
+    return g @ y.mT if x.ndim > 1 or y.ndim == 2 else g[..., None, :] @ y.mT
 
 
 def right_rule(g: Array, out: Array, x: Array, y: Array) -> Array:
     """xᵀ @ g, likewise."""
     if x.ndim == 1:
         return x[:, None] * g[..., None, :] if y.ndim > 1 else g * x
-    return quick.matmul(x.mT, g) if y.ndim > 1 or x.ndim == 2 else g[..., None, :] @ x
+    if x.ndim > 2 and y.ndim == 2 and x.size and g.size:  # all the rows of a stack met the same y
+        x, g = x.reshape(-1, x.shape[-1]), g.reshape(-1, g.shape[-1])
+    return x.mT @ g if y.ndim > 1 or x.ndim == 2 else g[..., None, :] @ x
 
 
-matmul = implements(np.matmul)(primitive("matmul", quick.matmul, left_rule, right_rule))
-
-# A layer's z = x @ W + b, for matrices x and W. As one node, it need not keep x @ W in memory.
-product_plus_bias = primitive(
-    "affine",
-    lambda x, W, b: quick.matmul(x, W) + b,
-    lambda g, out, x, W, b: quick.matmul(g, W.T),
-    lambda g, out, x, W, b: quick.matmul(x.T, g),
-    lambda g, out, x, W, b: quick.sum(g, axis=0),
-)
-matmul.may_broadcast = product_plus_bias.may_broadcast = False  # so a square result is no slip
+matmul = implements(np.matmul)(primitive("matmul", "mixes", np.matmul, left_rule, right_rule))
 
 implements(np.outer)(lambda a, b: np.reshape(a, (np.size(a), 1)) * np.reshape(b, (1, np.size(b))))
 implements(np.vdot)(lambda a, b: np.ravel(a) @ np.ravel(b))
@@ -89,7 +79,7 @@ def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
     def forward(*inputs: Array, subscripts: str) -> Array:
         return np.einsum(subscripts, *inputs, optimize=optimize)
 
-    op = Op("einsum", forward, *map(swapped, range(len(inputs))), pure=True)
+    op = built_in("einsum", "mixes", forward, *map(swapped, range(len(inputs))))
     return op(*inputs, subscripts=f"{','.join(terms)}->{result}")
 
 
@@ -137,13 +127,18 @@ def cofactors(x: Array, determinant: Array) -> Array:
 
 solved = primitive(
     "solve",
+    "solves",
     np.linalg.solve,
     lambda g, out, a, b: -np.linalg.solve(a.mT, g) @ out.mT,
     lambda g, out, a, b: np.linalg.solve(a.mT, g),
 )
-implements(np.linalg.inv)(primitive("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT))
+implements(np.linalg.inv)(
+    primitive("inv", "solves", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
+)
 implements(np.linalg.det)(
-    primitive("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a, out))
+    primitive(
+        "det", "solves", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a, out)
+    )
 )
 
 

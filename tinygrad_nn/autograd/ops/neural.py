@@ -4,24 +4,91 @@ Sigmoid, softplus and the softmaxes are written to avoid overflow. Differentiati
 would give a wrong slope at exactly 0, so each has a rule of its own.
 """
 
+import functools
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tinygrad_nn.autograd import quick
 from tinygrad_nn.autograd.ops.elementwise import no_slope
-from tinygrad_nn.autograd.ops.normal import normal_cdf
 from tinygrad_nn.autograd.ops.reductions import Axis, aligned, reduced_shape
 from tinygrad_nn.autograd.ops.table import primitive
-from tinygrad_nn.autograd.tensor import Op, Tensor
+from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.data.numbers import as_floats
 from tinygrad_nn.dispatch import Array
+
+relu_op = primitive(
+    "relu", "entrywise", lambda x: np.maximum(x, 0), lambda g, out, x: np.where(x > 0, g, 0)
+)
+
+
+def relu(x: ArrayLike) -> Array:
+    """max(0, x).
+
+    >>> relu([-1.0, 2.0])
+    array([0., 2.])
+    """
+    return relu_op(_floats(x))
+
+
+def _floats(x: ArrayLike) -> Array:
+    """Lists and integers become arrays of floats."""
+    is_ready = isinstance(x, Tensor) or (type(x) is np.ndarray and x.dtype.kind == "f")
+    return x if is_ready else as_floats(x)
 
 
 @np.errstate(over="ignore")  # e⁻ˣ may become infinite, and then 1/∞ = 0 is right
 def _sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
+
+
+def _shifted(x: Array, axis: Axis) -> Array:
+    """Softmax ignores a shift. With the largest entry at 0, no exponential overflows."""
+    return x - x.max(axis=axis, keepdims=True)
+
+
+def _softmax(x: Array, axis: Axis) -> Array:
+    e = np.exp(_shifted(x, axis))
+    return e / e.sum(axis=axis, keepdims=True)
+
+
+def _log_softmax(x: Array, axis: Axis) -> Array:
+    shifted = _shifted(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+
+
+def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
+    peak = x.max(axis=axis, keepdims=True) if x.size else np.zeros((), x.dtype)
+    peak = np.where(np.isfinite(peak), peak, 0)
+    result = peak + np.log(np.exp(x - peak).sum(axis=axis, keepdims=True))
+    return result.reshape(reduced_shape(x, axis, keepdims))
+
+
+sigmoid_op = primitive("sigmoid", "entrywise", _sigmoid, lambda g, out, x: g * out * (1 - out))
+softplus_op = primitive(
+    "softplus",
+    "entrywise",
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
+    lambda g, out, x: g * sigmoid(x),
+)
+softmax_op = primitive(
+    "softmax",
+    "mixes",
+    _softmax,
+    lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)),
+)
+log_softmax_op = primitive(
+    "log_softmax",
+    "mixes",
+    _log_softmax,
+    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis=axis, keepdims=True),
+)
+logsumexp_op = primitive(
+    "logsumexp",
+    "mixes",
+    _logsumexp,
+    lambda g, out, x, axis, keepdims: aligned(g, x, axis, keepdims) * softmax(x, axis),
+)
 
 
 def _sigmoid_minus(z: Array, y: Array) -> Array:
@@ -31,117 +98,69 @@ def _sigmoid_minus(z: Array, y: Array) -> Array:
     return np.where(z > 0, 1 - y - tail, tail - y)
 
 
-def _shifted(x: Array, axis: Axis) -> Array:
-    """Softmax ignores a shift. With the largest entry at 0, no exponential overflows."""
-    return x - quick.peak(x, axis)
+def one_hot(labels: Array, like: Array) -> Array:
+    """True in the column of each row's label."""
+    return labels[..., None] == np.arange(like.shape[-1])
 
-
-def _softmax(x: Array, axis: Axis) -> Array:
-    e = np.exp(_shifted(x, axis))
-    return e / quick.sum(e, axis, keepdims=True)
-
-
-def _log_softmax(x: Array, axis: Axis) -> Array:
-    shifted = _shifted(x, axis)
-    return shifted - np.log(quick.sum(np.exp(shifted), axis, keepdims=True))
-
-
-def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
-    peak = x.max(axis=axis, keepdims=True, initial=-np.inf)
-    peak = np.where(np.isfinite(peak), peak, 0)
-    result = peak + np.log(np.exp(x - peak).sum(axis=axis, keepdims=True))
-    return result.reshape(reduced_shape(x, axis, keepdims))
-
-
-_relu_op = primitive(
-    "relu",
-    lambda x: np.maximum(x, quick.zero(x)),
-    lambda g, out, x: quick.masked(x > quick.zero(x), g),
-)
-_sigmoid_op = primitive("sigmoid", _sigmoid, lambda g, out, x: g * out * (1 - out))
-_softplus_op = primitive(
-    "softplus",
-    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
-    lambda g, out, x: g * sigmoid(x),
-)
-_softmax_op = primitive(
-    "softmax",
-    _softmax,
-    lambda g, out, x, axis: out * (g - quick.sum(g * out, axis, keepdims=True)),
-)
-_log_softmax_op = primitive(
-    "log_softmax",
-    _log_softmax,
-    lambda g, out, x, axis: g - np.exp(out) * quick.sum(g, axis, keepdims=True),
-)
-_logsumexp_op = primitive(
-    "logsumexp",
-    _logsumexp,
-    lambda g, out, x, axis, keepdims: aligned(g, x, axis, keepdims) * softmax(x, axis),
-)
 
 sigmoid_minus = primitive(
     "sigmoid_minus",
+    "entrywise",
     _sigmoid_minus,
     lambda g, out, z, y: g * sigmoid(z) * sigmoid(-z),
     lambda g, out, z, y: -g,
 )
 
-# The losses of logits z against targets y. Both have the course's gradient: prediction − y.
+# The losses of logits z against targets y. Each has the course's gradient: prediction − y.
 sigmoid_cross_entropy = primitive(
     "sigmoid_cross_entropy",
+    "entrywise",
     lambda z, y: np.maximum(z, 0) - z * y + np.log1p(np.exp(-abs(z))),
     lambda g, out, z, y: g * sigmoid_minus(z, y),
     lambda g, out, z, y: -g * z,
 )
 softmax_cross_entropy = primitive(
     "softmax_cross_entropy",
-    lambda z, y: -quick.sum(np.where(y == 0, 0, y * _log_softmax(z, -1)), -1),
-    lambda g, out, z, y: g[..., None] * (softmax(z) * quick.sum(y, -1, keepdims=True) - y),
+    "mixes",
+    lambda z, y: -np.where(y == 0, 0, y * _log_softmax(z, -1)).sum(axis=-1),
+    lambda g, out, z, y: g[..., None] * (softmax(z) * y.sum(axis=-1, keepdims=True) - y),
     lambda g, out, z, y: -g[..., None] * log_softmax(z),
+)
+sparse_cross_entropy = primitive(
+    "sparse_cross_entropy",
+    "mixes",
+    lambda z, y: -np.where(one_hot(y, z), _log_softmax(z, -1), 0).sum(axis=-1),
+    lambda g, out, z, y: g[..., None] * (softmax(z) - one_hot(y, z)),
+    no_slope,
 )
 
 
-def mean_cross_entropy(logits: Tensor, labels: Array) -> Tensor:
-    """The mean of log Σ exp(z) − z[label], as one node: most training steps end in this."""
-    latest: list[Array] = []  # the forward pass does most of the work of the rule's softmax
-
-    def forward(z: Array, one_hot: Array) -> Array:
-        shifted = _shifted(z, -1)
-        e = np.exp(shifted)
-        total = quick.sum(e, axis=-1)
-        latest[:] = z, e, total
-        losses = np.log(total) - quick.picked(one_hot, shifted)
-        return quick.sum(losses.ravel(), axis=0) / losses.size
-
-    def rule(g: Array, out: Array, z: Array, one_hot: Array) -> Array:
-        latest_z, e, total = latest
-        p = e / total[..., None] if z is latest_z else softmax(z)
-        return (p - one_hot) * (g / total.size)
-
-    one_hot = Tensor.holding(quick.one_hot(labels, logits.shape[-1]))
-    one_hot.name = "one_hot"
-    return Op("mean_cross_entropy", forward, rule, no_slope, pure=True)(logits, one_hot)
+@functools.cache
+def _erfc_fit(degree: int) -> list[float]:
+    """NumPy has no erf. This is the polynomial p for which erfc(z) ≈ t·exp(p(2t − 1) − z²)."""
+    t = 0.54 + 0.46 * np.cos(np.linspace(0, np.pi, 200))  # t = 2 / (2 + z), for z from 0 to 23
+    z = 2 / t - 2
+    exact = np.log(np.vectorize(math.erfc)(z) / t) + z * z
+    return np.polyfit(2 * t - 1, exact, degree).tolist()
 
 
-def _floats(x: Any) -> Array:
-    is_ready = isinstance(x, Tensor) or (type(x) is np.ndarray and x.dtype.kind == "f")
-    return x if is_ready else as_floats(x)
+def _normal_cdf(x: Array) -> Array:
+    """Φ(x) = erfc(−x/√2) / 2, to the precision of x's dtype."""
+    z = abs(x) * math.sqrt(0.5)
+    t = 2 / (2 + z)
+    u, p = 2 * t - 1, 0.0
+    for coefficient in _erfc_fit(22 if x.dtype == np.float64 else 9):
+        p = p * u + coefficient
+    tail = t * np.exp(p - z * z) / 2
+    return np.where(x < 0, tail, 1 - tail)
 
 
-def _with_logits(out: Array, activation: str, x: Any) -> Array:
-    if isinstance(out, Tensor):
-        out.activation, out.logits = activation, x
-    return out
-
-
-def relu(x: Array) -> Array:
-    """max(0, x).
-
-    >>> relu([-1.0, 2.0])
-    array([0., 2.])
-    """
-    return _relu_op(_floats(x))
+normal_cdf = primitive(
+    "normal_cdf",
+    "entrywise",
+    _normal_cdf,
+    lambda g, out, x: g * np.exp(-0.5 * x**2) / math.sqrt(2 * math.pi),
+)
 
 
 def leaky_relu(x: Array, negative_slope: float = 0.2) -> Array:
@@ -170,7 +189,7 @@ def sigmoid(x: Array) -> Array:
     >>> sigmoid([-1000.0, 0.0, 1000.0])
     array([0. , 0.5, 1. ])
     """
-    return _with_logits(_sigmoid_op(_floats(x)), "sigmoid", x)
+    return sigmoid_op(_floats(x))
 
 
 def softplus(x: Array) -> Array:
@@ -179,7 +198,7 @@ def softplus(x: Array) -> Array:
     >>> softplus([-1000.0, 1000.0])
     array([   0., 1000.])
     """
-    return _softplus_op(_floats(x))
+    return softplus_op(_floats(x))
 
 
 def silu(x: Array) -> Array:
@@ -209,8 +228,7 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
     >>> softmax([1000.0, 1000.0])
     array([0.5, 0.5])
     """
-    out = _softmax_op(_floats(x), axis=axis)
-    return _with_logits(out, "softmax", x) if axis in (-1, out.ndim - 1) else out
+    return softmax_op(_floats(x), axis=axis)
 
 
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
@@ -219,7 +237,7 @@ def log_softmax(x: Array, axis: Axis = -1) -> Array:
     >>> log_softmax([0.0, -1000.0])
     array([    0., -1000.])
     """
-    return _log_softmax_op(_floats(x), axis=axis)
+    return log_softmax_op(_floats(x), axis=axis)
 
 
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -228,7 +246,7 @@ def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     >>> print(logsumexp([1000.0, -1000.0]))
     1000.0
     """
-    return _logsumexp_op(_floats(x), axis=axis, keepdims=keepdims)
+    return logsumexp_op(_floats(x), axis=axis, keepdims=keepdims)
 
 
 # As in micrograd, these are methods too: `x.relu()`, `x.tanh()`.

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinygrad_nn.autograd import quick
 from tinygrad_nn.autograd.ops.table import implements, primitive, refuse_out
-from tinygrad_nn.autograd.tensor import Op, Tensor
+from tinygrad_nn.autograd.tensor import Op
 from tinygrad_nn.dispatch import Array, Shape
 
 Axis = int | tuple[int, ...] | None
@@ -35,7 +34,7 @@ def aligned(reduced: Array, x: Array, axis: Axis = None, keepdims: bool = False)
 
 
 def sum_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
-    return quick.spread(aligned(g, x, axis, keepdims), x)
+    return np.broadcast_to(aligned(g, x, axis, keepdims), x.shape)
 
 
 def mean_rule(g: Array, out: Array, x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -48,14 +47,17 @@ def extreme_rule(g: Array, out: Array, x: Array, **along: Any) -> Array:
     return winners * aligned(g / winners.sum(**along), x, **along)
 
 
-total = primitive("sum", lambda x, **along: x.sum(**along), sum_rule)
+total = primitive("sum", "collects", lambda x, **along: x.sum(**along), sum_rule)
 average = primitive(
-    "mean", lambda x, **along: x.sum(**along) / count(x, along.get("axis")), mean_rule
+    "mean", "collects", lambda x, **along: x.sum(**along) / count(x, along.get("axis")), mean_rule
 )
-largest = primitive("max", lambda x, **along: x.max(**along), extreme_rule)
-smallest = primitive("min", lambda x, **along: x.min(**along), extreme_rule)
+largest = primitive("max", "collects", lambda x, **along: x.max(**along), extreme_rule)
+smallest = primitive("min", "collects", lambda x, **along: x.min(**along), extreme_rule)
 running_total = primitive(
-    "cumsum", np.cumsum, lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis)
+    "cumsum",
+    "collects",
+    np.cumsum,
+    lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis),
 )
 
 
@@ -81,9 +83,6 @@ def mean(
     a: Array, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Array:
     return reduce(average, prepared(a, dtype, out), axis, keepdims)
-
-
-Tensor.sum, Tensor.mean = sum, mean  # as methods, they need not go by way of NumPy
 
 
 @implements(np.average)

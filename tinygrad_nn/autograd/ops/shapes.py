@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from tinygrad_nn.autograd.ops.table import implements, primitive, refuse_out
-from tinygrad_nn.autograd.tensor import Op
+from tinygrad_nn.autograd.ops.table import built_in, implements, primitive, refuse_out
 from tinygrad_nn.dispatch import Array, value_of
 
 FAN = 16  # long lists are joined and split in groups, which keeps the backward pass near linear
 
 reshaped = primitive(
-    "reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape)
+    "reshape",
+    "moves",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: g.reshape(x.shape),
 )
 transposed = primitive(
     "transpose",
+    "moves",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose([axes.index(a) for a in range(x.ndim)]),
 )
-stretched = primitive("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g)
+stretched = primitive("broadcast_to", "moves", np.broadcast_to, lambda g, out, x, shape: g)
 
 implements(np.broadcast_to)(lambda array, shape: stretched(array, shape=shape))
 implements(np.shape)(lambda a: a.shape)
@@ -30,7 +33,11 @@ implements(np.zeros_like, np.empty_like)(
     lambda a, *args, **kw: np.zeros_like(value_of(a), *args, **kw)
 )
 implements(np.ones_like)(lambda a, *args, **kw: np.ones_like(value_of(a), *args, **kw))
-implements(np.full_like)(lambda a, fill_value, dtype=None: np.ones_like(a, dtype) * fill_value)
+
+
+@implements(np.full_like)
+def full_like(a: Array, fill_value: Array, dtype: Any = None) -> Array:
+    return (np.ones_like(a) * fill_value).astype(dtype or a.dtype)
 
 
 @implements(np.reshape)
@@ -98,7 +105,7 @@ def concatenate(arrays: Sequence[Array], axis: int | None = 0, out: Any = None) 
         return rule
 
     rules = map(own_part, range(len(arrays)))
-    join = Op("concatenate", lambda *parts, axis: np.concatenate(parts, axis), *rules, pure=True)
+    join = built_in("concatenate", "moves", lambda *xs, axis: np.concatenate(xs, axis), *rules)
     return join(*arrays, axis=axis)
 
 

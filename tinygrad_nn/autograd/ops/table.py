@@ -1,19 +1,30 @@
 """Two ways to add to the engine: a primitive has its own rules; a composite calls other ops."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from tinygrad_nn.autograd.protocols import NUMPY
-from tinygrad_nn.autograd.tensor import Op
+from tinygrad_nn.autograd.tensor import Formula, Op
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# How a result's entries come from an input's: from the one in the same place; as copies; as sums
+# or choices of them; from products of them; or from a whole matrix at once.
+Kind = Literal["entrywise", "moves", "collects", "mixes", "solves"]
 
 OPS: dict[str, Op] = {}  # every built-in primitive, by name
 
 
-def primitive(name: str, forward: Callable[..., Any], *rules: Callable[..., Any]) -> Op:
-    OPS[name] = Op(name, forward, *rules, pure=True)
+def primitive(name: str, kind: Kind, forward: Formula, *rules: Formula) -> Op:
+    """A built-in op, entered in `OPS`."""
+    OPS[name] = built_in(name, kind, forward, *rules)
     return OPS[name]
+
+
+def built_in(name: str, kind: Kind, forward: Formula, *rules: Formula) -> Op:
+    op = Op(name, forward, *rules, pure=True)
+    op.kind = kind
+    return op
 
 
 def implements(*numpy_functions: Any) -> Callable[[F], F]:

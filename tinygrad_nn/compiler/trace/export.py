@@ -9,8 +9,8 @@ import numpy as np
 
 from tinygrad_nn import dispatch
 from tinygrad_nn.autograd import Tensor, no_grad
+from tinygrad_nn.autograd.infinities import observer
 from tinygrad_nn.autograd.modes import setting
-from tinygrad_nn.autograd.walk import observer
 from tinygrad_nn.compiler.trace.naming import Namer, parameter_names
 from tinygrad_nn.compiler.trace.printer import Printer
 from tinygrad_nn.compiler.trace.program import TraceError
@@ -43,7 +43,7 @@ class Program:
                 f"This program was traced for shapes {self._shapes}, but got {shapes}. "
                 "Trace the function again for these."
             )
-        result = self._function(*_cast(args, self._dtypes))
+        result = self._function(*map_leaves(_cast, args, self._dtypes))
         return map_leaves(lambda x: np.array(x)[()], result)
 
     def __str__(self) -> str:
@@ -74,7 +74,7 @@ def trace(f: Callable[..., Any], *args: Any) -> Program:
     tensors = map_leaves(
         lambda x: Tensor.holding(x, x.dtype if x.dtype.kind == "f" else precision), tracers
     )
-    with no_grad(), setting(observer, namer.note_gradient):
+    with no_grad(), setting(observer, namer.note_gradients):
         result = f(*tensors)
     if any(x is None for x in leaves(result)):
         raise TraceError("The function returned None. Is its `return` missing?")
@@ -94,11 +94,7 @@ def _as_array(argument: Any) -> np.ndarray:
     return as_numbers(float(argument) if type(argument) is int else value_of(argument))
 
 
-def _cast(nest: Any, dtypes: Any) -> Any:
-    if isinstance(nest, dict):
-        return {key: _cast(nest[key], dtypes[key]) for key in nest}
-    if isinstance(nest, list | tuple):
-        return list(map(_cast, nest, dtypes))
-    if dtypes.kind != "f" and not np.array_equal(nest, nest.astype(dtypes)):
-        raise TraceError(f"An argument was traced as {dtypes}, which cannot hold these numbers.")
-    return nest.astype(dtypes, copy=False)
+def _cast(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if dtype.kind != "f" and not np.array_equal(array, array.astype(dtype)):
+        raise TraceError(f"An argument was traced as {dtype}, which cannot hold these numbers.")
+    return array.astype(dtype, copy=False)

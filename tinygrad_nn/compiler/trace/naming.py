@@ -1,14 +1,14 @@
 """Find the names that the user gave to a program's values, so that the printout can use them."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from tinygrad_nn.autograd.walk import Edge
 from tinygrad_nn.compiler.trace.program import Node
 from tinygrad_nn.compiler.trace.tracer import Tracer
-from tinygrad_nn.dispatch import value_of
+from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.support.nested import paths
 from tinygrad_nn.support.warning import LIBRARIES
 
 
@@ -36,17 +36,17 @@ class Namer:
                 self._frames[frame] = None
             frame = frame.f_back
 
-    def note_gradient(self, edge: Edge) -> None:
-        tensor = edge.node.inputs[edge.position]
-        value, gradient = _node(tensor), _node(edge.total)
-        if value and gradient:
-            self._gradients[value] = gradient
-            if tensor.name:
-                self._labels[value] = tensor.name
+    def note_gradients(self, grads: dict[Any, Array]) -> None:
+        for tensor, grad in list(grads.items())[1:]:  # the first is the seed
+            value, gradient = _node(tensor), _node(grad)
+            if value and gradient:
+                self._gradients[value] = gradient
+                if tensor.name:
+                    self._labels[value] = tensor.name
 
     def names(self, arguments: list[tuple[str, Any]]) -> dict[Node, str]:
         """The wished-for name of each node that has one. The gradient of `h` is `dh`."""
-        inputs = dict(pair for name, nest in arguments for pair in _paths(name, nest))
+        inputs = {node: _name_of(path) for path, node in paths(dict(arguments), Node)}
         variables: dict[Node, str] = {}
         for frame in self._frames:
             for name, value in frame.f_locals.items():
@@ -60,12 +60,10 @@ class Namer:
         return names
 
 
-def _paths(name: str, nest: Any) -> Iterator[tuple[Node, str]]:
-    if isinstance(nest, Node):
-        yield nest, name
-    else:
-        for key in nest if isinstance(nest, dict) else range(len(nest)):
-            yield from _paths(key if isinstance(key, str) else f"{name}_{key}", nest[key])
+def _name_of(path: tuple[Any, ...]) -> str:
+    """The last key that is text, and any positions after it: params["w"][0] is w_0."""
+    start = max(place for place, key in enumerate(path) if isinstance(key, str))
+    return "_".join(map(str, path[start:]))
 
 
 def _node(value: Any) -> Node | None:

@@ -1,10 +1,10 @@
-"""Activations as layers, and the note on each layer's output that tells a loss what made it."""
+"""Activations as layers."""
 
 from typing import Any
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn import activations
-from tinygrad_nn.nn.component import number
+from tinygrad_nn.nn.component import Choice, number
 from tinygrad_nn.nn.layers.base import Layer
 
 
@@ -17,12 +17,12 @@ class Activation(Layer):
 
     takes_integers = False
 
-    def __init__(self, activation: Any, **options: Any) -> None:
+    def __init__(self, activation: Choice, **options: Any) -> None:
         super().__init__(**options)
         self.activation = activations.get(activation)
 
     def call(self, x: Tensor) -> Tensor:
-        return activate(self.activation, x)
+        return self.activation(x)
 
 
 class ReLU(Layer):
@@ -35,7 +35,7 @@ class ReLU(Layer):
     takes_integers = False
 
     def call(self, x: Tensor) -> Tensor:
-        return activate(activations.relu, x)
+        return activations.relu(x)
 
 
 class Softmax(Layer):
@@ -61,26 +61,10 @@ class LeakyReLU(Layer):
     takes_integers = False
 
     def __init__(
-        self, negative_slope: float = 0.3, alpha: float | None = None, **options: Any
+        self, negative_slope: float = 0.3, *, alpha: float | None = None, **options: Any
     ) -> None:
         super().__init__(**options)
         self.negative_slope = number("negative_slope", negative_slope if alpha is None else alpha)
 
     def call(self, x: Tensor) -> Tensor:
-        return marked(activations.leaky_relu(x, self.negative_slope), "leaky_relu")
-
-
-def activate(activation: Any, z: Tensor) -> Tensor:
-    out = activation(z)
-    return marked(out, activation.__name__) if activation in activations.ALL else out
-
-
-def marked(out: Any, made_by: str | None = "linear") -> Tensor:
-    """Note what made `out`, so that a loss can tell that it holds no probabilities."""
-    out.activation = out.activation or made_by
-    return out
-
-
-def same_range(out: Any, x: Tensor) -> Tensor:
-    """Label a result, such as a mean of x, that has the range of x but none of its logits."""
-    return marked(out, None if x.activation in ("sigmoid", "softmax") else x.activation)
+        return activations.leaky_relu(x, self.negative_slope)

@@ -7,11 +7,10 @@ import numpy as np
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops.neural import softmax
+from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import number, whole_number
 from tinygrad_nn.nn.initializers import GlorotUniform
-from tinygrad_nn.nn.layers.activation import marked
 from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.nn.layers.dense import affine
 from tinygrad_nn.nn.layers.dropout import drop
 from tinygrad_nn.nn.layers.inputs import as_input, shape_of
 
@@ -35,6 +34,7 @@ class MultiHeadAttention(Layer):
         value_dim: int | None = None,
         dropout: float = 0.0,
         use_bias: bool = True,
+        *,
         use_causal_mask: bool = False,
         **options: Any,
     ) -> None:
@@ -56,7 +56,7 @@ class MultiHeadAttention(Layer):
         self.build(*map(shape_of, (query, value, key)))
         return super().__call__(query, value, key, **options)
 
-    def build(self, input_shape: Any, value_shape: Any = None, key_shape: Any = None) -> None:
+    def build(self, input_shape: Shape, value_shape: Any = None, key_shape: Any = None) -> None:
         value_shape = value_shape or input_shape
         key_shape = key_shape or value_shape
         keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
@@ -87,22 +87,25 @@ class MultiHeadAttention(Layer):
         k = self._heads(key, self.key_kernel, self.key_bias)
         v = self._heads(value, self.value_kernel, self.value_bias)
         scores = q @ k.mT * (1 / math.sqrt(self.key_dim))
-        if use_causal_mask or self.use_causal_mask:
-            scores = np.where(np.tri(q.shape[2], k.shape[2], dtype=bool), scores, -1e9)
+        allowed = np.tri(q.shape[2], k.shape[2], dtype=bool)
+        allowed = allowed if use_causal_mask or self.use_causal_mask else None
         if attention_mask is not None:
-            allowed = as_input(attention_mask, self.dtype, False) != 0
-            allowed = allowed[:, None] if allowed.ndim == 3 else allowed
-            shares = softmax(np.where(allowed, scores, -1e9)) * allowed
-        else:
-            shares = softmax(scores)
+            given = as_input(attention_mask, self.dtype, False) != 0
+            given = given[:, None] if given.ndim == 3 else given
+            allowed = given if allowed is None else given & allowed
+        shares = softmax(scores if allowed is None else np.where(allowed, scores, -1e9))
+        if attention_mask is not None:
+            shares = shares * allowed  # a row with nothing to attend to is all zeros
         mixed = (drop(shares, self.dropout) if training else shares) @ v
         joined = mixed.transpose(0, 2, 1, 3).reshape(*query.shape[:2], -1)
-        out = affine(joined, self.output_kernel.reshape(joined.shape[-1], -1), self.output_bias)
-        return (marked(out), shares) if return_attention_scores else marked(out)
+        out = joined @ self.output_kernel.reshape(joined.shape[-1], -1)
+        out = out + self.output_bias if self.use_bias else out
+        return (out, shares) if return_attention_scores else out
 
     def _heads(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Any:
         """The projection of x, as (batch, heads, time, size)."""
         if x.shape[-1] != len(kernel):
             raise ValueError(f"{self.name} expects {len(kernel)} features, but got {x.shape}.")
-        flat = affine(x, kernel.reshape(len(kernel), -1), None if bias is None else bias.ravel())
+        flat = x @ kernel.reshape(len(kernel), -1)
+        flat = flat if bias is None else flat + bias.ravel()
         return flat.reshape(*x.shape[:2], self.num_heads, -1).transpose(0, 2, 1, 3)

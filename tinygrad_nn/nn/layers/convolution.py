@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tinygrad_nn.autograd import Op, Tensor
-from tinygrad_nn.dispatch import Array, scatter_add
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.ops.table import built_in
+from tinygrad_nn.dispatch import Array, Shape, scatter_add
 from tinygrad_nn.nn.component import whole_number
-from tinygrad_nn.nn.layers.activation import activate, same_range
 from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.nn.layers.dense import Affine, affine
+from tinygrad_nn.nn.layers.dense import Affine
 
 Pair = tuple[int, int]
 
@@ -36,7 +36,7 @@ def _slide_rule(g: Array, out: Array, x: Array, size: Pair, strides: Pair) -> Ar
     return functools.reduce(operator.add, shares)
 
 
-slide = Op("windows", _slide, _slide_rule, pure=True)
+slide = built_in("windows", "moves", _slide, _slide_rule)
 
 
 def windows(x: Any, size: Pair, strides: Pair, padding: str, fill: float = 0.0) -> Any:
@@ -79,7 +79,7 @@ class Conv2D(Affine):
         self.kernel_size = _pair("kernel_size", kernel_size)
         self.strides = _pair("strides", strides)
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         if len(input_shape) != 4:
             raise ValueError(
                 f"{self.name} expects (batch, height, width, channels), but got {input_shape}. "
@@ -92,9 +92,10 @@ class Conv2D(Affine):
     def call(self, x: Tensor) -> Tensor:
         self.check_input(x, ndim=4)
         patches = windows(x, self.kernel_size, self.strides, self.padding)
-        patches = patches.reshape(*patches.shape[:3], -1)
-        z = affine(patches, self.kernel.reshape(-1, self.filters), self.bias)
-        return activate(self.activation, z)
+        kernel = self.kernel.reshape(-1, self.filters)
+        z = patches.reshape(-1, len(kernel)) @ kernel  # a row for each window
+        z = z + self.bias if self.use_bias else z
+        return self.activation(z.reshape(*patches.shape[:3], -1))
 
 
 class Pooling2D(Layer):
@@ -121,7 +122,7 @@ class MaxPooling2D(Pooling2D):
     """
 
     def call(self, x: Tensor) -> Tensor:
-        return same_range(self.windows(x, fill=-np.inf).max(axis=(3, 4)), x)
+        return self.windows(x, fill=-np.inf).max(axis=(3, 4))
 
 
 class AveragePooling2D(Pooling2D):
@@ -134,7 +135,7 @@ class AveragePooling2D(Pooling2D):
     def call(self, x: Tensor) -> Tensor:
         totals = self.windows(x).sum(axis=(3, 4))
         counts = self.windows(np.ones((1, *x.shape[1:3], 1), x.dtype)).sum(axis=(3, 4))
-        return same_range(totals / counts, x)
+        return totals / counts
 
 
 class GlobalAveragePooling2D(Layer):
@@ -147,13 +148,13 @@ class GlobalAveragePooling2D(Layer):
     takes_integers = False
     axes: tuple[int, ...] = (1, 2)
 
-    def __init__(self, keepdims: bool = False, **options: Any) -> None:
+    def __init__(self, *, keepdims: bool = False, **options: Any) -> None:
         super().__init__(**options)
         self.keepdims = keepdims
 
     def call(self, x: Tensor) -> Tensor:
         self.check_input(x, ndim=len(self.axes) + 2)
-        return same_range(x.mean(self.axes, keepdims=self.keepdims), x)
+        return x.mean(self.axes, keepdims=self.keepdims)
 
 
 class GlobalAveragePooling1D(GlobalAveragePooling2D):

@@ -3,10 +3,9 @@
 from typing import Any
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.autograd.ops.linalg import product_plus_bias
+from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn import activations, initializers, regularizers
-from tinygrad_nn.nn.component import whole_number
-from tinygrad_nn.nn.layers.activation import activate
+from tinygrad_nn.nn.component import Choice, whole_number
 from tinygrad_nn.nn.layers.base import Layer
 from tinygrad_nn.nn.layers.inputs import shape_of
 
@@ -18,12 +17,12 @@ class Affine(Layer):
 
     def __init__(
         self,
-        activation: Any = None,
+        activation: Choice | None = None,
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
+        kernel_initializer: Choice = "glorot_uniform",
+        bias_initializer: Choice = "zeros",
+        kernel_regularizer: Choice | None = None,
+        bias_regularizer: Choice | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -48,26 +47,18 @@ class Dense(Affine):
            [0.]], dtype=float32)
     """
 
-    def __init__(self, units: int, activation: Any = None, **options: Any) -> None:
+    def __init__(self, units: int, activation: Choice | None = None, **options: Any) -> None:
         super().__init__(activation, **options)
         self.units = whole_number("units", units)
 
     def _shape_to_build_for(self, x: Any) -> Any:
         return shape_of(x[None] if x.ndim == 1 else x)  # a vector is one example, as in lectures
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         self.kernel = self.add_weight((input_shape[-1], self.units), self.kernel_initializer)
         self.bias = self.add_bias(self.units)
 
     def call(self, x: Tensor) -> Tensor:
         self.check_input(x)
-        return activate(self.activation, affine(x, self.kernel, self.bias))
-
-
-def affine(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-    """x @ kernel + bias along the last axis of x, as a single matrix product."""
-    if x.ndim == 2 and bias is not None and bias.ndim == 1:
-        return product_plus_bias(x, kernel, bias)
-    if x.ndim > 2:
-        return affine(x.reshape(-1, x.shape[-1]), kernel, bias).reshape(*x.shape[:-1], -1)
-    return x @ kernel if bias is None else x @ kernel + bias
+        z = x @ self.kernel + self.bias if self.use_bias else x @ self.kernel
+        return self.activation(z)

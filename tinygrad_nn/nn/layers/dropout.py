@@ -7,7 +7,6 @@ import numpy as np
 from tinygrad_nn import dispatch, random
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn.component import number
-from tinygrad_nn.nn.layers.activation import marked
 from tinygrad_nn.nn.layers.base import Layer
 
 
@@ -32,4 +31,4 @@ def drop(x: Any, rate: float) -> Any:
     if not rate:
         return x
     is_kept = dispatch.uniform(x.value, random.generator()) >= rate
-    return marked(np.where(is_kept, x * (1 / (1 - rate)), 0), "dropout")
+    return np.where(is_kept, x * (1 / (1 - rate)), 0)

@@ -6,9 +6,9 @@ import numpy as np
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.data import checks
+from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn import initializers, regularizers
-from tinygrad_nn.nn.component import whole_number
-from tinygrad_nn.nn.layers.activation import marked
+from tinygrad_nn.nn.component import Choice, whole_number
 from tinygrad_nn.nn.layers.base import Layer
 
 
@@ -23,8 +23,8 @@ class Embedding(Layer):
         self,
         input_dim: int,
         output_dim: int,
-        embeddings_initializer: Any = "uniform",
-        embeddings_regularizer: Any = None,
+        embeddings_initializer: Choice = "uniform",
+        embeddings_regularizer: Choice | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -33,13 +33,13 @@ class Embedding(Layer):
         self.embeddings_initializer = initializers.get(embeddings_initializer)
         self.embeddings_regularizer = regularizers.get(embeddings_regularizer)
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         shape = self.input_dim, self.output_dim
         self.embeddings = self.add_weight(shape, self.embeddings_initializer)
 
     def call(self, x: Tensor) -> Tensor:
         self.check_tokens(x)
-        return marked(self.embeddings[x.value.astype(np.int64)])
+        return self.embeddings[x.value.astype(np.int64)]
 
     def check_tokens(self, x: Any) -> None:
         """Raise an error that names the first row with a token that has no vector."""
@@ -62,7 +62,7 @@ class PositionEmbedding(Layer):
         super().__init__(**options)
         self.sequence_length = whole_number("sequence_length", sequence_length)
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         self.embeddings = self.add_weight((self.sequence_length, input_shape[-1]), "uniform")
 
     def call(self, x: Tensor) -> Tensor:
@@ -70,4 +70,4 @@ class PositionEmbedding(Layer):
         length = x.shape[1]
         if length > self.sequence_length:
             raise ValueError(f"{self.name} knows {self.sequence_length} positions, not {length}.")
-        return marked(x + self.embeddings[:length])
+        return x + self.embeddings[:length]

@@ -1,72 +1,81 @@
 """The half of a layer that finds its weights and inner layers, by looking at its attributes."""
 
-from collections import deque
-from collections.abc import Iterator
-from typing import Any
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.leaf import not_a_leaf
 from tinygrad_nn.autograd.modes import scope, setting
+from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.nn.component import Component
-
-CONTAINERS = (list, tuple, dict, deque)  # searched for weights and layers
-NOTES = {"built_with", "output_shape", "target_columns"}  # attributes that hold neither
-
-
-class Roles:
-    """What a layer knows about its weights, beyond what they know themselves."""
-
-    def __init__(self) -> None:
-        self.can_learn: dict[Tensor, bool] = {}  # true even while frozen; false for a running mean
-        self.regularizers: dict[Tensor, Any] = {}
-        # These spare each training step a search through layers that hold nothing of the kind.
-        self.nests = self.may_be_penalised = False
-
-    def note(self, weight: Tensor) -> None:
-        self.can_learn.setdefault(weight, weight.requires_grad)
+from tinygrad_nn.support.nested import Path, paths
 
 
 class Holder(Component):
     name: str
-    _roles: Roles
+    built: bool
+    awaits_input: bool
     _trainable = True
+    _learns: dict[Tensor, bool]  # for each weight: true even while frozen; false for a running mean
+    _regularizers: dict[Tensor, Callable[[Tensor], Tensor]]
 
-    def __setattr__(self, attribute: str, value: Any) -> None:
-        super().__setattr__(attribute, value)
-        if isinstance(value, NESTS) and attribute not in NOTES:
-            self._roles.nests = True
-        if value is not None and attribute.endswith("_regularizer"):
-            self._roles.may_be_penalised = True
-
-    def _members(self, kind: type) -> list[tuple[str, Any]]:
-        """The attributes of this `kind`, also those inside lists, tuples and dicts."""
-        found = []
-        for attribute, value in vars(self).items():
-            if isinstance(value, kind):
-                found.append((attribute, value))
-            elif isinstance(value, CONTAINERS) and attribute not in NOTES:
-                found += _nested_members(attribute, value, kind)
+    def members(self) -> dict[Holder, list[tuple[Path, Any]]]:
+        """This layer and each layer inside it, with the Tensors and layers in its attributes."""
+        found, waiting = {}, [self]
+        while waiting:
+            if (layer := waiting.pop()) not in found:
+                found[layer] = paths(vars(layer), (Tensor, Holder))
+                waiting += [x for _, x in reversed(found[layer]) if isinstance(x, Holder)]
         return found
 
     def walk(self) -> list[Any]:
         """This layer, then every layer inside it, each once."""
-        return list(_find_layers(self, {}))
+        return list(self.members())
 
     @property
     def layers(self) -> list[Any]:
         """The layers directly inside this one."""
-        return list(dict.fromkeys(layer for _, layer in self._members(Holder)))
+        return list(dict.fromkeys(self.inner_layers().values()))
 
-    def _own_weights(self) -> Iterator[tuple[str, Tensor]]:
-        for attribute, x in self._members(Tensor):
-            if x in self._roles.can_learn or (x.op is None and x.requires_grad):
-                yield attribute, x
+    def inner_layers(self) -> dict[str, Any]:
+        """The layers in its attributes, by name."""
+        return {"/".join(map(str, path)): x for path, x in paths(vars(self), Holder)}
+
+    def own_weights(self) -> dict[str, Tensor]:
+        """The weights in its attributes, by name."""
+        held = paths(vars(self), Tensor)
+        return {"/".join(map(str, path)): x for path, x in held if self._is_weight(path, x)}
+
+    def _is_weight(self, path: Path, x: Any) -> bool:
+        if x in self._learns or not isinstance(x, Tensor) or not x.requires_grad:
+            return x in self._learns
+        # A layer may keep a result to look at. But one that no weight went into was meant as one.
+        if x.op and not (self.built and any(n.is_weight or n.scope for n in topological_order(x))):
+            raise ValueError(f"{self.name}.{path[0]} cannot be a weight. {not_a_leaf(x)}")
+        return x.op is None
+
+    def _note(self, weight: Tensor) -> None:
+        self._learns.setdefault(weight, weight.requires_grad)
+        weight.is_weight = True
+
+    def _every_weight(self) -> list[tuple[Holder, Path, Tensor]]:
+        return [
+            (layer, path, x)
+            for layer, members in self.members().items()
+            for path, x in members
+            if layer._is_weight(path, x)
+        ]
 
     @property
     def weights(self) -> list[Tensor]:
         """Its own weights, then those of the layers inside it, each once."""
-        return list(dict.fromkeys(w for layer in self.walk() for _, w in layer._own_weights()))
+        return list(dict.fromkeys(weight for _, _, weight in self._every_weight()))
 
     @property
     def trainable_weights(self) -> list[Tensor]:
@@ -78,24 +87,26 @@ class Holder(Component):
         """Frozen weights, and statistics such as running means."""
         return [weight for weight in self.weights if not weight.requires_grad]
 
-    def zero_grad(self) -> None:
-        """Forget the gradients. This is optional: after a step they start from zero anyway."""
-        for weight in self.weights:
-            weight.grad = None
+    def parameters(self) -> list[Tensor]:
+        """The weights for an optimiser. Frozen ones are among them, since they may be thawed."""
+        waiting = [layer for layer in self.walk() if layer.awaits_input]
+        if waiting and (not self.built or not self.weights):
+            raise ValueError(
+                f"{waiting[-1].name} has no weights yet: it does not know its input size. Start "
+                "the model with Input(shape=...), or call it on some data first."
+            )
+        every = self._every_weight()
+        return list({w: None for layer, _, w in every if w.requires_grad or layer._learns[w]})
 
     @property
     def losses(self) -> list[Tensor]:
         """The penalties. A weight called `kernel` is penalised by `kernel_regularizer`."""
         penalties = []
-        for layer in self.walk():
-            if not layer._roles.may_be_penalised:
-                continue
-            for attribute, weight in layer._own_weights():
-                given = layer._roles.regularizers.get(weight)
-                regularizer = vars(layer).get(f"{attribute}_regularizer", given)
-                if regularizer is not None and weight.requires_grad:
-                    with setting(scope, (layer.name,)):
-                        penalties.append(regularizer(weight))
+        for layer, path, weight in self._every_weight():
+            regularizer = vars(layer).get(f"{path[0]}_regularizer", layer._regularizers.get(weight))
+            if regularizer is not None and weight.requires_grad:
+                with setting(scope, (layer.name,)):
+                    penalties.append(regularizer(weight))
         return penalties
 
     @property
@@ -107,10 +118,15 @@ class Holder(Component):
     def trainable(self, trainable: bool) -> None:
         for layer in self.walk():
             layer._trainable = bool(trainable)
-            for _, weight in layer._own_weights():
-                layer._roles.note(weight)
-                if layer._roles.can_learn[weight]:
-                    weight.requires_grad, weight.grad = bool(trainable), None
+        for layer, _, weight in self._every_weight():
+            layer._note(weight)
+            if layer._learns[weight]:
+                weight.requires_grad, weight.grad = bool(trainable), None
+
+    def zero_grad(self) -> None:
+        """Forget the gradients. This is optional: after a step they start from zero anyway."""
+        for weight in self.weights:
+            weight.grad = None
 
     def count_params(self) -> int:
         """How many numbers the weights hold: (inputs + 1) · units for a Dense layer."""
@@ -120,27 +136,17 @@ class Holder(Component):
         """Copies of the weights: for Dense, the kernel (inputs, units) and the bias (units,)."""
         return [weight.to_numpy() for weight in self.weights]
 
+    def set_weights(self, arrays: Iterable[ArrayLike]) -> None:
+        """The reverse of `get_weights`. If anything is wrong, nothing is changed."""
+        weights, values = self.weights, [Tensor(x, requires_grad=False).value for x in arrays]
+        expected, given = ([x.shape for x in group] for group in (weights, values))
+        if given != expected:
+            advice = "" if self.built else " It is not built: give it an Input, or call it first."
+            raise ValueError(f"{self.name} has weights of shapes {expected}, not {given}.{advice}")
+        for weight, value in zip(weights, values, strict=True):
+            weight.data = value
 
-NESTS = (Holder, *CONTAINERS)
-
-
-def _find_layers(x: Any, found: dict[Holder, None]) -> dict[Holder, None]:
-    if isinstance(x, Holder):
-        if x not in found:
-            found[x] = None
-            if x._roles.nests:
-                for attribute, value in vars(x).items():
-                    if issubclass(type(value), NESTS) and attribute not in NOTES:
-                        _find_layers(value, found)
-    elif isinstance(x, CONTAINERS):
-        for item in x.values() if isinstance(x, dict) else x:
-            _find_layers(item, found)
-    return found
-
-
-def _nested_members(path: str, nest: Any, kind: type) -> Iterator[tuple[str, Any]]:
-    for key, value in nest.items() if isinstance(nest, dict) else enumerate(nest):
-        if isinstance(value, kind):
-            yield f"{path}/{key}", value
-        elif isinstance(value, CONTAINERS):
-            yield from _nested_members(f"{path}/{key}", value, kind)
+    def copy_with(self, replacements: dict[Tensor, Tensor]) -> Self:
+        """A deep copy that holds other Tensors in place of these, and has no history."""
+        memo: dict[int, Any] = {id(old): new for old, new in replacements.items()}
+        return copy.deepcopy(self, memo | {id(vars(self).get("history")): None})

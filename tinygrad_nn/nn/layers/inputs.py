@@ -46,7 +46,7 @@ class Input:
     (None, 400)
     """
 
-    def __init__(self, shape: Any, name: str | None = None) -> None:
+    def __init__(self, shape: Any, *, name: str | None = None) -> None:
         sizes = shape if isinstance(shape, tuple | list) else [shape]
         checked = (n if n is None else whole_number("An input's size", n) for n in sizes)
         self.shape, self.name = LayerShape((None, *checked)), name

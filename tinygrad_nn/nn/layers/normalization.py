@@ -6,12 +6,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.modes import recording
 from tinygrad_nn.compiler.trace.program import TraceError
 from tinygrad_nn.data.reading import column_names, read
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
-from tinygrad_nn.nn.layers.activation import marked
-from tinygrad_nn.nn.layers.base import Layer, blank_weights
+from tinygrad_nn.nn.layers.base import Layer, blank_weights, is_training, only_shapes
 
 
 class PerFeature(Layer):
@@ -47,13 +47,11 @@ class Normalization(PerFeature):
     array([-1.,  0.], dtype=float32)
     """
 
-    columns: list[str] | None = None  # of the data frame that it was adapted to
-
     def __init__(self, axis: Any = -1, **options: Any) -> None:
         super().__init__(**options)
         self.axis = axis
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         self.mean = self.per_feature(input_shape, "zeros", trainable=False)
         self.variance = self.per_feature(input_shape, "ones", trainable=False)
         self._is_adapted = blank_weights.get() is not None  # a saved layer brings its own figures
@@ -75,16 +73,27 @@ class Normalization(PerFeature):
         self.set_weights([mean, variance * varies])
         self.columns, self._is_adapted = self.columns or column_names(data), True
 
-    def check_adapted(self) -> None:
-        """Refuse to train with the starting weights, unless they are what `adapt` measured."""
-        is_blank = self.built and np.all(self.mean.value == 0) and np.all(self.variance.value == 1)
-        if is_blank and not self._is_adapted:
-            raise ValueError(f"{self.name} would scale nothing. Call its adapt(X) first.")
-
     def __call__(self, x: Any, *args: Any, **options: Any) -> Any:
-        if column_names(x) or hasattr(x, "to_frame"):
+        if hasattr(x, "iloc") or isinstance(x, dict):
             x = read(x, "X", np.dtype(self.dtype), self.columns)
-        return super().__call__(x, *args, **options)
+        # A first plain call may be there just to make the weights, for `set_weights`.
+        is_in_use = (
+            self.built or options.get("training") or is_training.get() or not recording.get()
+        )
+        out = super().__call__(x, *args, **options)
+        if is_in_use and not only_shapes.get():
+            self.check_adapted()
+        return out
+
+    def check_adapted(self) -> None:
+        """Refuse the starting weights, unless they are what `adapt` measured."""
+        mean, variance = self.mean.value, self.variance.value
+        if (
+            not self._is_adapted
+            and not isinstance(mean, DuckArray)
+            and not np.any([mean, variance - 1])
+        ):
+            raise ValueError(f"{self.name} would scale nothing. Call its adapt(X) first.")
 
     def call(self, x: Tensor) -> Tensor:
         x = x.reshape(-1, 1) if x.ndim == 1 and self.mean.shape == (1,) else x
@@ -108,14 +117,14 @@ class Rescaled(PerFeature):
         self.axis, self.epsilon = axis, number("epsilon", epsilon)
         self.center, self.scale = center, scale
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         self.gamma = self.per_feature(input_shape, "ones") if self.scale else None
         self.beta = self.per_feature(input_shape, "zeros") if self.center else None
 
     def rescaled(self, centred: Tensor, variance: Tensor) -> Tensor:
         out = centred * (1 / np.sqrt(variance + self.epsilon))
         out = out if self.gamma is None else out * self.lined_up(self.gamma, out)
-        return marked(out if self.beta is None else out + self.lined_up(self.beta, out))
+        return out if self.beta is None else out + self.lined_up(self.beta, out)
 
 
 class LayerNormalization(Rescaled):
@@ -143,15 +152,26 @@ class BatchNormalization(Rescaled):
         super().__init__(axis, **options)
         self.momentum = number("momentum", momentum, below=1)
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         self.moving_mean = self.per_feature(input_shape, "zeros", trainable=False)
         self.moving_variance = self.per_feature(input_shape, "ones", trainable=False)
+
+    @property
+    def fewest_rows(self) -> int:  # type: ignore[override]
+        """Images and sequences bring many values to each feature, but a plain row brings one."""
+        shape = self.input_shape or ()
+        return 2 if shape and all(shape[a] == 1 for a in self.other_axes(len(shape))[1:]) else 1
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         if not (training and self.trainable):
             centred = x - self.lined_up(self.moving_mean, x)
             return self.rescaled(centred, self.lined_up(self.moving_variance, x))
+        if x.size == self.moving_mean.size:
+            raise ValueError(
+                f"{self.name} cannot train on one row at a time: a row is its own mean, so nothing "
+                "would pass. Use a batch_size of 2 or more, or LayerNormalization."
+            )
         mean, centred, variance = _moments(x, self.other_axes(x.ndim))
         out = self.rescaled(centred, variance)
         self._follow(self.moving_mean, mean.value)

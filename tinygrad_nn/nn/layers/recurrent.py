@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn import activations, initializers, regularizers
-from tinygrad_nn.nn.component import whole_number
-from tinygrad_nn.nn.layers.activation import activate, same_range
-from tinygrad_nn.nn.layers.dense import Affine, affine
+from tinygrad_nn.nn.component import Choice, whole_number
+from tinygrad_nn.nn.layers.dense import Affine
 from tinygrad_nn.nn.layers.inputs import as_input
 
 
@@ -24,10 +24,10 @@ class Recurrent(Affine):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
+        activation: Choice = "tanh",
         *,
-        recurrent_initializer: Any = "orthogonal",
-        recurrent_regularizer: Any = None,
+        recurrent_initializer: Choice = "orthogonal",
+        recurrent_regularizer: Choice | None = None,
         return_sequences: bool = False,
         return_state: bool = False,
         **options: Any,
@@ -42,13 +42,18 @@ class Recurrent(Affine):
     def recurrent_regularizer(self) -> Any:
         return self.recurrent_kernel_regularizer
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         width = self.gates * self.units
         self.kernel = self.add_weight((input_shape[-1], width), self.kernel_initializer)
         self.recurrent_kernel = self.add_weight((self.units, width), self.recurrent_initializer)
         self.bias = self.add_bias(width)
 
     def call(self, x: Tensor, initial_state: Any = None) -> Any:
+        if x.ndim == 2:
+            raise ValueError(
+                f"{self.name} expects (batch, time, features), but got {x.shape}. If a recurrent "
+                "layer comes before it, give that one return_sequences=True."
+            )
         self.check_input(x, ndim=3)
         if initial_state is None:
             initial_state = [np.zeros((len(x), self.units))] * self.states
@@ -57,12 +62,11 @@ class Recurrent(Affine):
         wanted, shapes = [(len(x), self.units)] * self.states, [part.shape for part in state]
         if shapes != wanted:
             raise ValueError(f"{self.name} needs an initial_state of {wanted}, not {shapes}.")
-        for from_input in affine(x.transpose(1, 0, 2), self.kernel, self.bias):
+        inputs = x.transpose(1, 0, 2) @ self.kernel  # for all times at once
+        for from_input in inputs + self.bias if self.use_bias else inputs:
             state = self.step(from_input + state[0] @ self.recurrent_kernel, *state)
             outputs.append(state[0])
-        out = outputs[-1]
-        if self.return_sequences:
-            out = same_range(np.stack(outputs).transpose(1, 0, 2), out)
+        out = np.stack(outputs).transpose(1, 0, 2) if self.return_sequences else outputs[-1]
         return [out, *state] if self.return_state else out
 
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
@@ -78,7 +82,7 @@ class SimpleRNN(Recurrent):
     """
 
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
-        return [activate(self.activation, z)]
+        return [self.activation(z)]
 
 
 class LSTM(Recurrent):
@@ -96,8 +100,8 @@ class LSTM(Recurrent):
     def __init__(
         self,
         units: int,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: Choice = "tanh",
+        recurrent_activation: Choice = "sigmoid",
         *,
         unit_forget_bias: bool = True,
         **options: Any,
@@ -106,7 +110,7 @@ class LSTM(Recurrent):
         self.recurrent_activation = activations.get(recurrent_activation)
         self.unit_forget_bias = unit_forget_bias
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         if self.bias is not None and self.unit_forget_bias:  # start out remembering
             self.bias.data[self.units : 2 * self.units] = 1
@@ -115,5 +119,4 @@ class LSTM(Recurrent):
         (_, c), gate, n = state, self.recurrent_activation, self.units
         write, forget, candidate, show = (z[:, i * n : (i + 1) * n] for i in range(4))
         c = gate(forget) * c + gate(write) * self.activation(candidate)
-        shown = activate(self.activation, c)
-        return [same_range(gate(show) * shown, shown), c]
+        return [gate(show) * self.activation(c), c]

@@ -21,14 +21,10 @@ class Reshape(Layer):
 
     def call(self, x: Tensor) -> Tensor:
         try:
-            out = x.reshape(len(x), *self.target_shape)
+            return x.reshape(len(x), *self.target_shape)
         except ValueError:
             shapes = f"examples of shape {x.shape[1:]} into {self.target_shape}"
             raise ValueError(f"{self.name} cannot turn {shapes}: the sizes differ.") from None
-        if x.activation != "softmax" or out.shape[-1] == x.shape[-1]:  # a loss may want the logits
-            out.activation = x.activation
-            out.logits = None if x.logits is None else x.logits.reshape(out.shape)
-        return out
 
 
 class Flatten(Reshape):

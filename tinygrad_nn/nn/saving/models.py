@@ -15,19 +15,17 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.compiler.engines.replay import has_native_engine
 from tinygrad_nn.dispatch import Shape
-from tinygrad_nn.nn.component import BUILT_IN
+from tinygrad_nn.nn.component import is_built_in, on_trial, reserve_name
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
 from tinygrad_nn.nn.layers.inputs import Input, LayerShape, floatx
-from tinygrad_nn.nn.layers.names import on_trial, reserve_name
-from tinygrad_nn.nn.model import Model
-from tinygrad_nn.nn.sequential import Sequential
-from tinygrad_nn.nn.settings import Decoder, Encoder
+from tinygrad_nn.nn.saving.settings import Decoder, Encoder
+from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support import storage
 
 Json = dict[str, Any]
 
 
-def save_model(model: Model, path: storage.FilePath) -> None:
+def save_model(model: Learner, path: storage.FilePath) -> None:
     """What `model.save(path)` does."""
     writer = _Writer(model)
     description, arrays, custom = writer.describe(), writer.encoder.arrays, writer.encoder.custom
@@ -45,12 +43,12 @@ def save_model(model: Model, path: storage.FilePath) -> None:
     storage.write(path, "model", description, arrays)
 
 
-def _parts(model: Model) -> list[Any]:
+def _parts(model: Learner) -> list[Any]:
     training = [model.loss, model.optimizer, *model.metrics] if hasattr(model, "loss") else []
     return sorted(model.walk(), key=lambda layer: layer.name) + training
 
 
-def load_model(path: storage.FilePath, custom_objects: Any = None, compile: bool = True) -> Model:
+def load_model(path: storage.FilePath, custom_objects: Any = None, compile: bool = True) -> Learner:
     """The model that `model.save(path)` wrote, ready to predict or to go on training.
 
     `custom_objects` lists your own classes and functions that it uses, or maps their names to them.
@@ -71,10 +69,9 @@ def load_model(path: storage.FilePath, custom_objects: Any = None, compile: bool
 
 
 class _Writer:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Learner) -> None:
         self.model, self.encoder = model, Encoder(self._key_of_layer)
         self.optimizer = getattr(model, "optimizer", None)
-        self._memories = self.optimizer.memory.by_weight() if self.optimizer else {}
         self._layers: dict[str, Json] = {}
         self._keys: dict[Layer | Tensor, str] = {}
 
@@ -98,7 +95,7 @@ class _Writer:
         self._keys[layer], entry = key, self._layers.setdefault(key, {})
         if needs_recipe:
             entry |= self.encoder.recipe(layer)
-            if _is_ours(layer):  # these have entries of their own
+            if is_built_in(type(layer)):  # these have entries of their own
                 for setting_name in ("name", "dtype", "trainable"):
                     del entry["config"][setting_name]
         entry |= {
@@ -107,15 +104,15 @@ class _Writer:
             "trainable": bool(layer.trainable),
             "input_shapes": layer.built_with and list(layer.built_with),
             "output_shape": layer.output_shape,
-            "weights": [self._weight(key, *named) for named in layer._own_weights()],
+            "weights": [self._weight(key, *named) for named in layer.own_weights().items()],
         }
         if layer.declared_input:
             entry["declared_input"] = layer.declared_input.shape[1:]
         for note in ("columns", "target_columns"):
             if _is_names(vars(layer).get(note)):
                 entry[note] = getattr(layer, note)
-        if not (needs_recipe and _is_ours(layer)):  # a built-in's recipe names its layers
-            inside = _inner_layers(layer).items()
+        if not (needs_recipe and is_built_in(type(layer))):  # a built-in's recipe names its layers
+            inside = layer.inner_layers().items()
             entry["holds"] = {name: self._key_of_layer(inner, False) for name, inner in inside}
         return key
 
@@ -123,9 +120,11 @@ class _Writer:
         key = self._keys.setdefault(weight, f"{layer_key}/{name}")
         array = self._store(f"weights/{key}", weight.value)
         entry = {"name": name, "array": array, "trainable": bool(weight.requires_grad)}
-        if self.optimizer and weight in self._memories:
-            memory = zip(self.optimizer.remembers, self._memories[weight], strict=True)
-            entry["optimizer"] = [self._store(f"optimizer/{key}/{kind}", x) for kind, x in memory]
+        if self.optimizer and weight in self.optimizer.memory:
+            steps, *kept = self.optimizer.memory[weight]
+            memory = zip(self.optimizer.remembers, kept, strict=True)
+            entry["optimizer"] = [self._store(f"optimizer/{key}/{k}", x.value) for k, x in memory]
+            entry["steps"] = int(steps.item())
         return entry
 
     def _store(self, key: str, value: Any) -> str:
@@ -141,13 +140,13 @@ class _Reader:
         self.decoder = Decoder(self._layer_of_key, arrays, custom)
         self._layers: dict[str, Layer] = {}
         self._weights: dict[str, Tensor] = {}
-        self._memories: dict[Tensor, list[str]] = {}
+        self._memories: dict[Tensor, Json] = {}
         self._allowance = sum(array.size for array in arrays.values())
 
-    def model(self, compile: bool = True) -> Model:
+    def model(self, compile: bool = True) -> Learner:
         with random.using(0), setting(blank_weights, self._blank_weight):
             model = self._layer_of_key(self.description["model"])
-            if not isinstance(model, Model):
+            if not isinstance(model, Learner):
                 raise ValueError("it does not describe a model.")
             if set(model.walk()) != set(self._layers.values()):
                 raise ValueError("the layers that it describes are not those that the model has.")
@@ -190,7 +189,7 @@ class _Reader:
             if note in entry:
                 setattr(layer, note, [str(name) for name in entry[note]])
         if "holds" in entry:
-            inside = _inner_layers(layer)
+            inside = layer.inner_layers()
             _check_same(layer, "layers", inside, entry["holds"])
             for name, inner_key in entry["holds"].items():
                 self._build(inner_key, inside[name])
@@ -198,21 +197,21 @@ class _Reader:
     def _fill(self, layer: Layer, entry: Json) -> None:
         """A built-in's weights are matched by position, and those of a user's class by name."""
         layer._trainable = bool(entry["trainable"])
-        own, saved = dict(layer._own_weights()), entry["weights"]
+        own, saved = layer.own_weights(), entry["weights"]
         names = [weight["name"] for weight in saved]
-        if _is_ours(layer) and len(own) == len(saved):
+        if is_built_in(type(layer)) and len(own) == len(saved):
             names = list(own)
         _check_same(layer, "weights", own, names)
         for name, stored in zip(names, saved, strict=True):
             weight = own[name]
             if self._weights.setdefault(stored["array"], weight) is not weight:
                 raise ValueError(f"{layer.name}/{name} was shared, but is now made twice.")
-            layer._roles.note(weight)
+            layer._note(weight)
             weight.value = self._array_for(weight, stored["array"])
             weight.precision = weight.dtype
             weight.requires_grad = bool(stored["trainable"])
             if "optimizer" in stored:
-                self._memories[weight] = stored["optimizer"]
+                self._memories[weight] = stored
 
     def _array_for(self, tensor: Tensor, key: str) -> Any:
         array = self.arrays[key]
@@ -221,7 +220,7 @@ class _Reader:
             raise ValueError(f"{key} is {found}, but the model needs {wanted}.")
         return array[()]
 
-    def _compile(self, model: Model, training: Json) -> None:
+    def _compile(self, model: Learner, training: Json) -> None:
         optimizer, loss, metrics = (
             self.decoder.decode(training[part]) for part in ("optimizer", "loss", "metrics")
         )
@@ -230,27 +229,15 @@ class _Reader:
             engine = "auto"
         model.compile(optimizer, loss, metrics, engine)
         model.optimizer.iterations.data = int(training["iterations"])
-        for weight, keys in self._memories.items():
-            named = zip(model.optimizer.remembers, keys, strict=True)
-            arrays = [self._array_for(weight, key).astype(weight.dtype) for _, key in named]
-            model.optimizer.memory.put((weight,), [arrays])
-
-
-def _is_ours(layer: Layer) -> bool:
-    return BUILT_IN.get(type(layer).__name__) is type(layer)
+        for weight, stored in self._memories.items():
+            steps, *memory = model.optimizer.memory_of(weight)
+            steps.data = int(stored.get("steps", training["iterations"]))  # format 1 had one count
+            for kept, key in zip(memory, stored["optimizer"], strict=True):
+                kept.value = self._array_for(weight, key).astype(weight.dtype)
 
 
 def _is_names(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(name, str) for name in value)
-
-
-def _inner_layers(layer: Layer) -> dict[str, Layer]:
-    """The layers in a user's class, by attribute. A Sequential's go by their positions."""
-    inside = dict(layer._members(Layer))
-    if isinstance(layer, Sequential):
-        inside = {name: inner for name, inner in inside.items() if inner not in layer.layers}
-        inside |= {str(position): inner for position, inner in enumerate(layer.layers)}
-    return inside
 
 
 def _check_same(layer: Layer, what: str, made: Iterable[str], saved: Iterable[str]) -> None:

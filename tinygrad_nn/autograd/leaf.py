@@ -1,0 +1,176 @@
+"""A Tensor's `value` and `grad`, and all that can happen to a leaf: updates, sums and copies.
+
+A leaf is a Tensor that no op made, such as a weight. Its gradient belongs to the values that it was
+computed at. Backward passes add up while those values hold, and start again once one has changed.
+"""
+
+import itertools
+import weakref
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tinygrad_nn.autograd.modes import recording
+from tinygrad_nn.autograd.protocols import NUMPY, Node, is_tracked
+from tinygrad_nn.data.numbers import as_floats
+from tinygrad_nn.dispatch import Array, as_data, value_of
+
+Sources = dict[int, "weakref.ref[Leaf]"]  # the leaves that a gradient was computed from
+
+_clock = itertools.count(1)
+_latest_pass = [0]  # when `backward` last ran
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[["Leaf", ArrayLike], Any]:
+    """`t -= x` either updates a weight or makes a new tensor. Where it might mean both, refuse."""
+
+    def in_place(self: "Leaf", other: ArrayLike) -> Any:
+        is_leaf = self.op is None and (self.requires_grad or self.is_weight)
+        if is_leaf and not recording.get():
+            self.data = NUMPY[ufunc](self, other)
+            return self
+        # `total += loss` builds the graph. So does `h += 1`, while h has no gradient to apply.
+        looks_like_step = (is_leaf or self._grad is not None) and not is_tracked(other)
+        if is_leaf and (self.is_weight or self.is_variable or looks_like_step):
+            advice = "To update it, write `p.data -= lr * p.grad`, or use `with tn.no_grad():`."
+        elif self.op is not None and (self.is_variable or looks_like_step or not recording.get()):
+            advice = not_a_leaf(self)
+        else:
+            return NUMPY[ufunc](self, other)
+        raise ValueError(
+            f"This would make a new tensor and leave this one unchanged. {advice} To build the "
+            "graph, write `x = x + 1`."
+        )
+
+    return in_place
+
+
+def not_a_leaf(x: Node) -> str:
+    return (
+        f"Only a leaf can be changed or trained, and this is the result of {x.op.name}. Compute a "
+        "weight's first value before making its Tensor: Tensor(a * 0.1), not Tensor(a) * 0.1."
+    )
+
+
+class Leaf(Node):
+    is_weight = False  # whether a layer holds it
+    is_variable = False  # whether a derivative has been taken with respect to it
+
+    _lent: np.ndarray | None = None  # the writable copy that `data` handed out
+    _grad: Array | None = None
+    _owns_grad = True  # if not, other nodes may hold the very same array
+    _sources: Sources = {}
+    _changed_at = _grad_at = 0  # by the clock
+
+    @property
+    def value(self) -> Array:
+        """The array inside. It is replaced, never written to, so a graph can hold on to it."""
+        if self._lent is not None and self._lent.tobytes() != self._value.tobytes():
+            self._value, self._changed_at = self._lent.copy(), next(_clock)  # `w.data[0] = 1`
+        return self._value
+
+    @value.setter
+    def value(self, value: Array) -> None:
+        self._value, self._lent, self._changed_at = value, None, next(_clock)
+
+    @property
+    def data(self) -> Array:
+        """The value, for the user's hands. A leaf's can be changed: `w.data -= step`."""
+        if not isinstance(self._value, np.ndarray) or not self.shape:
+            return self._value[()]
+        if self.op is not None:
+            return np.broadcast_to(self._value, self.shape)  # a read-only view
+        if self._lent is None:
+            self._lent, self.recipe = self._value.copy(), None
+        return self._lent
+
+    @data.setter
+    def data(self, data: ArrayLike) -> None:
+        if self.op is not None:
+            raise ValueError(not_a_leaf(self))
+        still_lent = self._lent if data is self._lent else None  # `w.data -= step` hands it back
+        self.value, self.recipe = self.shaped_like_me(as_data(data)), None
+        self._lent = still_lent
+
+    def assign(self, data: ArrayLike) -> None:
+        """Keras's spelling of `t.data = data`."""
+        self.data = data
+
+    __iadd__, __isub__, __imul__ = map(_in_place, (np.add, np.subtract, np.multiply))
+    __itruediv__, __ifloordiv__ = map(_in_place, (np.divide, np.floor_divide))
+    __imod__, __ipow__, __imatmul__ = map(_in_place, (np.remainder, np.power, np.matmul))
+
+    @property
+    def grad(self) -> Array | None:
+        """d(loss)/d(this tensor), or None until a backward pass reaches it."""
+        if self._grad is None:
+            return None
+        if self._grad_at < self.changed_at() < _latest_pass[0]:
+            self._grad = np.zeros_like(self._grad)[()]  # it was used up, and no pass renewed it
+        if not self._owns_grad:
+            self._grad, self._owns_grad = np.copy(self._grad)[()], True
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: ArrayLike | None) -> None:
+        self.changed_at()  # an earlier write through `data` must not outdate this gradient
+        self._grad = None if grad is None else self.shaped_like_me(grad)
+        self._owns_grad, self._grad_at, self._sources = True, next(_clock), {}
+
+    def unused_grad(self) -> Array | None:
+        """The gradient, for reading only; or None if the value has changed since it was made."""
+        return self._grad if self.changed_at() < self._grad_at else None
+
+    def changed_at(self) -> int:
+        """When the value last changed. Reading the value notices any write through `data`."""
+        _ = self.value
+        return self._changed_at
+
+    def shaped_like_me(self, data: ArrayLike) -> Array:
+        value = as_floats(value_of(data), self.dtype)
+        if value.shape not in (self.shape, ()):
+            raise ValueError(f"Expected shape {self.shape} or one number, but got {value.shape}.")
+        if value.shape == self.shape:
+            return value
+        return np.broadcast_to(value, self.shape).copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles are leaves, with serials of their own."""
+        kept = {"precision": self.precision, "scope": self.scope, "is_weight": self.is_weight}
+        return type(self), (self.value, self.requires_grad, self.name, self.dtype), kept
+
+    def __copy__(self, memo: Any = None) -> Self:
+        """A leaf's copy is a new leaf. Any other copy stays in the graph."""
+        if self.op is not None:
+            return self.copy()
+        make, arguments, kept = self.__reduce__()
+        twin = make(*arguments)
+        vars(twin).update(kept)
+        return twin
+
+    __deepcopy__ = __copy__
+
+
+def store_gradients(grads: dict[Any, Array]) -> None:
+    """Put one backward pass into `.grad`. Only a leaf adds it to what is there."""
+    sources = {x.serial: weakref.ref(x) for x in grads if x.op is None}
+    earlier = {x: x._sources for x in grads if x.op is None and x.unused_grad() is not None}
+    passes = {id(old): (old, x._grad_at) for x, old in earlier.items()}  # each is looked at once
+    joined = {key: _joined(*old, sources) for key, old in passes.items()}
+    now = _latest_pass[0] = next(_clock)
+    for x, grad in grads.items():
+        if x.op is None:
+            both = joined[id(earlier[x])] if x in earlier else None
+            grad = x._grad + grad if both else grad
+            x._sources, x._grad_at, x.is_variable = both or sources, now, True
+        x._grad, x._owns_grad = grad, False
+
+
+def _joined(earlier: Sources, made_at: int, latest: Sources) -> Sources | None:
+    """The sources of the sum of two passes, or None if the earlier one is outdated."""
+    alive = {serial: x for serial, ref in earlier.items() if (x := ref()) is not None}
+    if any(x.changed_at() > made_at for x in alive.values()):
+        return None
+    return {serial: earlier[serial] for serial in alive} | latest

@@ -1,0 +1,46 @@
+"""How an untracked result was made, kept where a loss may need to know.
+
+A loss must know whether it is given probabilities, also under `no_grad`, where there is no graph.
+So the result of a sigmoid or softmax keeps its recipe, and so do the next few made from it.
+"""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from tinygrad_nn.dispatch import Array
+
+SQUASHES = ("sigmoid", "softmax")
+ARITHMETIC = ("add", "subtract", "negative", "multiply", "divide", "where", "astype")
+LONGEST = 64  # ops; a running total of probabilities must not hold on to all of them
+
+keeps_all = ContextVar("keeps_all", default=False)  # for looking at a trial run of a model
+
+
+class Recipe(NamedTuple):
+    """The same fields as a node of the graph."""
+
+    op: Any
+    inputs: tuple[Any, ...]
+    input_values: Sequence[Array]
+    options: dict[str, Any]
+    depth: int  # how many ops lie between it and the sigmoid or softmax
+
+
+def worth_keeping(
+    op: Any, inputs: tuple[Any, ...], values: Sequence[Array], options: dict[str, Any]
+) -> Recipe | None:
+    if keeps_all.get():
+        return Recipe(op, inputs, values, options, 0)
+    if is_squash(op):
+        return Recipe(op, (), values, options, 0)
+    if op.kind in ("moves", "collects") or op.name in ARITHMETIC:
+        depths = [x.recipe.depth for x in inputs if getattr(x, "recipe", None)]
+        depths += [0 for x in inputs if getattr(x, "op", None) and is_squash(x.op)]
+        if depths and max(depths) < LONGEST:
+            return Recipe(op, inputs, values, options, max(depths) + 1)
+    return None
+
+
+def is_squash(op: Any) -> bool:
+    return op.name in SQUASHES and op.kind != "unknown"

@@ -1,0 +1,49 @@
+"""`predict` and `evaluate`: one pass over the data, with one batch of activations at a time."""
+
+import numpy as np
+
+from tinygrad_nn.data.dataset import Dataset
+from tinygrad_nn.nn import examples
+from tinygrad_nn.nn.compiled.runner import runner_for
+from tinygrad_nn.nn.component import whole_number
+from tinygrad_nn.nn.fit import Job, Runner
+from tinygrad_nn.nn.steps import Learner
+from tinygrad_nn.support.nested import Nest, leaves, map_leaves
+
+# Entries in a batch's largest array: enough to hide Python's overhead; and the most to allow.
+ENOUGH_ENTRIES, MOST_ENTRIES = 2**17, 2**22
+BATCHES_TO_REPAY_RECORDING = 32
+
+
+def batch_size_for(model: Learner, x: Dataset) -> int:
+    """Outside training, results do not depend on the batch size, so it is as large as pays."""
+    widest = examples.entries_per_example(model, x)
+    least = 256 if widest <= 4096 else min(32, MOST_ENTRIES // widest)
+    return max(least, ENOUGH_ENTRIES // widest, 1)
+
+
+def start(
+    step: str, model: Learner, data: Dataset, x: Dataset, size: int | None
+) -> tuple[Runner, Job]:
+    """What to run, and with what: a few batches are not worth recording."""
+    if size is None:
+        size = batch_size_for(model, x) if len(data) > 32 else 32
+    job = Job(step, data, whole_number("batch_size", size))
+    if len(data) // job.batch_size < BATCHES_TO_REPAY_RECORDING:
+        return Runner(model), job
+    examples.first_output(model, x)  # builds the model, and lets its layers check real values
+    return runner_for(model, [job]), job
+
+
+def predictions(model: Learner, x: Dataset, batch_size: int | None) -> Nest:
+    runner, job = start("predict_step", model, x, x, batch_size)
+    outputs = None
+    for rows in runner.batches(job, range(len(x))):
+        batch = runner.run(model.predict_step, x, rows)
+        if any(np.shape(part)[:1] != (len(rows),) for part in leaves(batch)):
+            raise TypeError("A model must return a Tensor with a row per example.")
+        if outputs is None:
+            outputs = map_leaves(lambda y: np.empty((len(x), *y.shape[1:]), y.dtype), batch)
+        for output, part in zip(leaves(outputs), leaves(batch), strict=True):
+            output[rows[0] : rows[-1] + 1] = part
+    return outputs

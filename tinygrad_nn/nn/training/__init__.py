@@ -1,1 +1,0 @@
-"""How `fit` works. Read `steps.py`, then `loop.py`, then `runners.py`."""
