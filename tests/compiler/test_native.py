@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import tracemalloc
 
 import numpy as np
@@ -85,21 +84,18 @@ except ImportError as error:
 
 def test_the_numbers_do_not_depend_on_the_threads(monkeypatch):
     x, y = np.random.default_rng(0).normal(size=(2, 1000, 201))
-    weights, helped, serve = [], set(), driver.Driver._serve
-    monkeypatch.setattr(driver.Driver, "_serve", lambda *a: (helped.add(a[2]), serve(*a)))
+    weights = []
     for threads in (1, 2, 5):
-        monkeypatch.setattr(engine, "thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr(driver, "thread_count", lambda threads=threads: threads)
         tn.random.set_seed(0)
         model = nn.MLP([201, 333, 201], "tanh")
         model.compile("adam", "mse", engine="numba")
         model.fit(x, y, batch_size=250, epochs=2, verbose=0)
         weights.append(np.concatenate(model.get_weights(), axis=None))
-    assert helped == {1, 2, 3, 4}
     np.testing.assert_array_equal(weights[1:], [weights[0]] * 2)
-    for thread in threading.enumerate():
-        if "_serve" in thread.name or "lambda" in thread.name:
-            thread.join(10)
-            assert not thread.is_alive()
+    for part in range(1, 5):  # there were helpers, and they end by themselves
+        driver._helpers._threads[part].join(30)
+        assert not driver._helpers._threads[part].is_alive()
 
 
 @pytest.mark.parametrize(

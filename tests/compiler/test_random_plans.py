@@ -113,11 +113,11 @@ def run_guarded(code, state, batch, at_end):
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_native_code_stays_inside_its_buffers(name, threads, monkeypatch, seeds=range(12)):
     if threads > 1:  # and let small arrays take the routes of large ones
-        monkeypatch.setattr(engine, "thread_count", lambda: threads)
-        monkeypatch.setattr(engine, "LEAST_PART", 1e-12)
-        monkeypatch.setattr(engine, "LEAST_RUN", 0)
+        monkeypatch.setattr(driver, "thread_count", lambda: threads)
+        monkeypatch.setattr(engine, "HANDOVER", 1e-12)
         monkeypatch.setattr(engine, "_addresses", {})
-        monkeypatch.setattr(products, "CACHED_BYTES", 0)
+        monkeypatch.setattr(products, "NEAREST_CACHE", 0)
+        monkeypatch.setattr(products, "NEXT_CACHE", 0)
     for seed in seeds:
         step, state, batch = random_step(
             seed + 10_000 * (list(PROCESSORS).index(name) + 4 * threads)

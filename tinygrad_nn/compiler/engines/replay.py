@@ -46,6 +46,8 @@ class Replay:
 
     def run(self, steps: int, generator: np.random.Generator) -> np.ndarray:
         """The output of each step, in memory that the next run overwrites."""
+        if not 0 < steps <= self.capacity:
+            raise ValueError(f"There is room for 1 to {self.capacity} steps, not {steps}.")
         # Eager code draws step after step. If there is only one kind, that is one long draw.
         for rows in [self._draws[:steps]] if len(self._drawn) <= 1 else self._draws[:steps]:
             for draw, places in self._drawn:

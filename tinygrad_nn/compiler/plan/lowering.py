@@ -1,6 +1,7 @@
 """Turn NumPy calls into instructions on views. Reshapes, slices and transposes are free here."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,9 +37,12 @@ class Instruction(NamedTuple):
     def reads(self) -> list[View]:
         return [x for x in self.inputs if isinstance(x, View)]
 
+    def with_views(self, change: Callable[[View], View]) -> "Instruction":
+        inputs = [change(x) if isinstance(x, View) else x for x in self.inputs]
+        return Instruction(self.kind, change(self.out), inputs, self.function)
+
     def at_home(self) -> "Instruction":
-        inputs = [x.at_home() if isinstance(x, View) else x for x in self.inputs]
-        return self._replace(out=self.out.at_home(), inputs=inputs)
+        return self.with_views(View.at_home)
 
 
 class Lowering:

@@ -8,17 +8,26 @@ Parts divide a kernel's results and never a sum, so the numbers do not depend on
 
 import ctypes
 import functools
+import itertools
+import math
 import os
 import sys
 import threading
+import time
+from collections.abc import Callable
 
 import numpy as np
 
 from tinygrad_nn.compiler.engines.native.machine import host
 
 MOST_THREADS = 8
+SECONDS_BETWEEN_TRIALS = 0.25  # a core that was asleep can take half of this to reach full speed
 MAILBOX = 16  # numbers, so that each has its own cache lines: a state, a row and a step
-IDLE, OFFERED, TAKEN, CLOSED = range(4)
+IDLE, OFFERED, TAKEN = range(3)
+SPINS, PATIENCE = (
+    4000,
+    20_000,
+)  # looks before a thread gives way to others, and before a helper ends
 
 SOURCE = f"""
 define i64 @call(i64* %row, i64 %step, i64 %part, i64 %parts) nounwind {{
@@ -29,24 +38,25 @@ define i64 @call(i64* %row, i64 %step, i64 %part, i64 %parts) nounwind {{
   ret i64 %status
 }}
 
-; Spin while the mailbox is in this state. After a moment, let other threads have the core.
-define i64 @wait(i64* %box, i64 %state, void ()* %yield) nounwind {{
+; Whether the mailbox left this state within so many looks.
+define i1 @wait(i64* %box, i64 %state, i64 %looks, void ()* %yield) nounwind {{
 start:
   br label %look
 look:
   %turn = phi i64 [0, %start], [%next, %again], [%next, %rest]
   %now = load atomic i64, i64* %box acquire, align 8
-  %is_same = icmp eq i64 %now, %state
-  br i1 %is_same, label %again, label %done
+  %has_changed = icmp ne i64 %now, %state
+  br i1 %has_changed, label %done, label %again
 again:
   %next = add i64 %turn, 1
-  %is_long = icmp ugt i64 %turn, 4000
+  %is_long = icmp ugt i64 %turn, {SPINS}
   br i1 %is_long, label %rest, label %look
 rest:
   call void %yield()
-  br label %look
+  %is_enough = icmp eq i64 %turn, %looks
+  br i1 %is_enough, label %done, label %look
 done:
-  ret i64 %now
+  ret i1 %has_changed
 }}
 
 ; Do the part that is on offer, unless another thread has just taken it.
@@ -72,10 +82,9 @@ done:
 define void @help(i64* %box, i64 %part, void ()* %yield) nounwind {{
   br label %look
 look:
-  %state = call i64 @wait(i64* %box, i64 {IDLE}, void ()* %yield)
   call void @take(i64* %box, i64 %part)
-  %is_closed = icmp eq i64 %state, {CLOSED}
-  br i1 %is_closed, label %done, label %look
+  %is_wanted = call i1 @wait(i64* %box, i64 {IDLE}, i64 {PATIENCE}, void ()* %yield)
+  br i1 %is_wanted, label %look, label %done
 done:
   ret void
 }}
@@ -99,7 +108,7 @@ offer:
   %next_box = getelementptr i64, i64* %box, i64 {MAILBOX}
   call i64 @share(i64* %row, i64 %step, i64 %next, i64 %parts, i64* %next_box, void ()* %yield)
   call void @take(i64* %box, i64 %part)
-  call i64 @wait(i64* %box, i64 {TAKEN}, void ()* %yield)
+  call i1 @wait(i64* %box, i64 {TAKEN}, i64 -1, void ()* %yield)
   ret i64 0
 }}
 
@@ -135,39 +144,76 @@ def thread_count() -> int:
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return max(1, min(cores, int(asked) if asked.isdecimal() else MOST_THREADS))
+    return max(1, min(cores, int(asked) if asked.isdecimal() else cores, MOST_THREADS))
 
 
-class Driver:
+@functools.cache
+def entry_points() -> tuple[Callable[..., int], Callable[..., None], int | None]:
+    """`@run` and `@help`, and the address of the system's function for giving way."""
+    run, help = host().compile(SOURCE, ["run", "help"])
+    if sys.platform == "win32":
+        give_way = ctypes.windll.kernel32.SwitchToThread
+    else:
+        give_way = ctypes.CDLL(None).sched_yield
+    return (
+        ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(run),
+        ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(help),
+        ctypes.cast(give_way, ctypes.c_void_p).value,
+    )
+
+
+class Helpers(threading.local):
+    """Each caller has its own. They end when left idle, or in a fork, and are started again."""
+
     def __init__(self) -> None:
-        run, help = host().compile(SOURCE, ["run", "help"])
-        self._run = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(run)
-        self._help = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(help)
-        if sys.platform == "win32":
-            give_way = ctypes.windll.kernel32.SwitchToThread
-        else:
-            give_way = ctypes.CDLL(None).sched_yield
-        self._yield = ctypes.cast(give_way, ctypes.c_void_p).value
+        self._boxes = np.full((MOST_THREADS, MAILBOX), IDLE, np.int64)
+        self._threads: dict[int, threading.Thread] = {}
 
-    def run(self, start: int, end: int, steps: int, threads: int) -> None:
-        """Run the table between two addresses. No helper outlives the call, so forks are safe."""
-        if threads == 1:
-            length = self._run(start, end, steps, 0, 0)
-        else:
-            boxes = np.full((threads, MAILBOX), IDLE, np.int64)
-            try:
-                for part in range(1, threads):
-                    threading.Thread(
-                        target=self._serve, args=(boxes[part], part), daemon=True
-                    ).start()
-                length = self._run(start, end, steps, boxes[1].ctypes.data, self._yield)
-            finally:
-                boxes[:, 0] = CLOSED
-        if length:
+    def mailboxes(self, parts: int) -> int:
+        """The address of the first of enough mailboxes."""
+        for part in range(1, parts):
+            if part not in self._threads or not self._threads[part].is_alive():
+                self._threads[part] = threading.Thread(target=_help, args=(self._boxes[part], part))
+                self._threads[part].start()
+        return self._boxes[1].ctypes.data
+
+
+def _help(box: np.ndarray, part: int) -> None:
+    _, help, give_way = entry_points()
+    help(box.ctypes.data, part, give_way)
+
+
+_helpers = Helpers()
+
+
+class Table:
+    """The rows of a step. `arrays` are those that the rows point into.
+
+    Whether threads win depends on how near their cores are, and on what else is running. The
+    results are the same either way, so it takes the quicker, and tries the other now and then.
+    """
+
+    def __init__(self, rows: list[tuple[int, int, list[int]]], arrays: object) -> None:
+        most_parts = max(parts for _, parts, _ in rows)
+        self._arrays, self._cells = arrays, {}
+        for threads in (1, min(thread_count(), most_parts)):
+            cells = [
+                (f, min(parts, threads), 3 + len(places), *places) for f, parts, places in rows
+            ]
+            self._cells[threads] = (ctypes.c_int64 * sum(map(len, cells)))(*itertools.chain(*cells))
+        likeliest_first = sorted(self._cells, reverse=most_parts >= MOST_THREADS)
+        self._seconds = dict.fromkeys(likeliest_first, math.inf)  # for a step, by number of threads
+        self._until_trial = SECONDS_BETWEEN_TRIALS
+
+    def run(self, steps: int) -> None:
+        is_trial = self._until_trial < 0
+        threads = sorted(self._seconds, key=self._seconds.__getitem__)[-1 if is_trial else 0]
+        (run, _, give_way), cells = entry_points(), self._cells[threads]
+        start, boxes = ctypes.addressof(cells), _helpers.mailboxes(threads) if threads > 1 else 0
+        began = time.perf_counter()
+        if length := run(start, start + ctypes.sizeof(cells), steps, boxes, give_way):
             raise IndexError(f"An index is out of bounds for an axis with size {length}.")
-
-    def _serve(self, box: np.ndarray, part: int) -> None:
-        self._help(box.ctypes.data, part, self._yield)
-
-
-driver = functools.cache(Driver)
+        took = time.perf_counter() - began
+        self._seconds[threads] = min(took / steps, 1.2 * self._seconds[threads])  # damp a hiccup
+        wait = max(SECONDS_BETWEEN_TRIALS, 30 * took)  # so trials take a thirtieth at most
+        self._until_trial = wait if is_trial else self._until_trial - took

@@ -1,16 +1,16 @@
 """Run a plan as native code: choose its kernels, compile the new ones, and make their table."""
 
 import itertools
+import math
 from collections.abc import Callable, Hashable
 from functools import partial
-
-import numpy as np
 
 from tinygrad_nn.compiler.engines import numpy_engine
 from tinygrad_nn.compiler.engines.costs import native_seconds
 from tinygrad_nn.compiler.engines.memory import Memory, Workspace
-from tinygrad_nn.compiler.engines.native import formulas, loops, products
-from tinygrad_nn.compiler.engines.native.driver import driver, thread_count
+from tinygrad_nn.compiler.engines.native import loops, products
+from tinygrad_nn.compiler.engines.native.driver import Table, entry_points
+from tinygrad_nn.compiler.engines.native.formulas import is_native
 from tinygrad_nn.compiler.engines.native.ir import Function, Processor
 from tinygrad_nn.compiler.engines.native.machine import host, uninterrupted
 from tinygrad_nn.compiler.plan.fusion import Kernel, fuse, mark_private
@@ -26,8 +26,7 @@ WRITERS = {
     "gather": loops.write_lookup,
     "scatter": loops.write_lookup,
 }
-# Seconds of work: for a thread's part of a kernel, and for starting the threads at all.
-LEAST_PART, LEAST_RUN = 1e-5, 5e-4
+HANDOVER = 5e-7  # seconds, to give a thread its part of a kernel
 
 _addresses: dict[Hashable, int] = {}  # of every kernel compiled so far
 _numbers = itertools.count()  # for their names
@@ -37,27 +36,18 @@ def start() -> None:
     """Load LLVM and compile the driver, or raise an ImportError that says why not."""
     require("llvmlite", "fast")
     try:
-        if not driver.cache_info().currsize:
-            uninterrupted(driver)
+        if not entry_points.cache_info().currsize:
+            uninterrupted(entry_points)
     except Exception as error:
         raise ImportError(f"The native engine cannot use this llvmlite: {error}") from error
 
 
-def is_native(step: Instruction) -> bool:
-    """Whether we write this instruction ourselves. NumPy does the rest, between our kernels."""
-    if step.kind not in WRITERS or any(
-        x.dtype not in formulas.DTYPES for x in (step.out, *step.inputs)
-    ):
-        return False
-    if step.kind in ("map", "reduce"):
-        return formulas.has_formula(step)
-    return step.inputs[0].dtype != bool
-
-
 def kernels_of(plan: Plan, processor: Processor) -> list[Kernel]:
-    instructions = products.arranged(plan.instructions, processor)
-    kernels = fuse(instructions, lambda step: step.kind in ("map", "reduce") and is_native(step))
-    kernels = list(products.with_endings(kernels, is_native))
+    def is_loop(step: Instruction) -> bool:
+        return step.kind in ("map", "reduce") and is_native(step) and not loops.transposes(step)
+
+    kernels = fuse(products.arranged(plan.instructions, processor), is_loop)
+    kernels = products.with_endings(kernels)
     mark_private(kernels)
     return kernels
 
@@ -76,7 +66,8 @@ def source_of(kernels: dict[str, Kernel], processor: Processor) -> str:
 def _most_parts(kernel: Kernel) -> int:
     if kernel.kind in ("gather", "scatter"):
         return 1
-    return max(1, int(sum(map(native_seconds, kernel.instructions)) / LEAST_PART))
+    # n parts take about seconds / n + HANDOVER · n, which is least at this n.
+    return max(1, int(math.sqrt(sum(map(native_seconds, kernel.instructions)) / HANDOVER)))
 
 
 def _compiled(kernels: list[Kernel], processor: Processor) -> dict[Kernel, int]:
@@ -116,31 +107,12 @@ class NativeCode:
     def _table(
         self, kernels: list[Kernel], memory: Memory, streams: Memory
     ) -> Callable[[int], None]:
-        arrays, threads = memory | streams, thread_count()
-        alone: list[int] = []
-        parts_at, shared_seconds = {}, 0.0
+        arrays, rows = memory | streams, []
         for kernel in kernels:
-            views = kernel.stored_views()
-            if (parts := min(threads, _most_parts(kernel))) > 1:
-                parts_at[len(alone) + 1] = parts
-                shared_seconds += sum(map(native_seconds, kernel.instructions))
-            alone += [self._addresses[kernel], 1, 3 + 2 * len(views)]
-            for view in views:
+            places = []
+            for view in kernel.stored_views():
                 array = arrays[view.buffer]
-                alone.append(array.ctypes.data + view.offset * array.itemsize)
-                alone.append(array.strides[0] if view.buffer in streams else 0)
-        tables = np.array([alone, alone], np.int64)  # for one thread, and for several
-        tables[1, list(parts_at)] = list(parts_at.values())
-        first, size, threads = (
-            tables.ctypes.data,
-            tables[0].nbytes,
-            max(parts_at.values(), default=1),
-        )
-
-        def run(steps: int, keep_alive: object = (tables, arrays)) -> None:
-            if steps * shared_seconds > LEAST_RUN:
-                driver().run(first + size, first + 2 * size, steps, threads)
-            elif steps:
-                driver().run(first, first + size, steps, 1)
-
-        return run
+                places.append(array.ctypes.data + view.offset * array.itemsize)
+                places.append(array.strides[0] if view.buffer in streams else 0)
+            rows.append((self._addresses[kernel], _most_parts(kernel), places))
+        return Table(rows, arrays).run

@@ -20,8 +20,14 @@ C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 C_NAMES = {np.power: "pow", np.cos: "cos", np.sin: "sin", np.floor: "floor", np.ceil: "ceil"}
 
 
-def has_formula(step: Instruction) -> bool:
-    """Whether `apply` can write this map or reduction."""
+def is_native(step: Instruction) -> bool:
+    """Whether we write this instruction ourselves. NumPy does the rest, between our kernels."""
+    if step.kind in ("call", "matmul") or any(
+        x.dtype not in DTYPES for x in (step.out, *step.inputs)
+    ):
+        return False
+    if step.kind not in ("map", "reduce"):
+        return step.inputs[0].dtype != BOOL
     dtype = step.inputs[-1].dtype
     if step.function is np.astype:  # out of range, what a float becomes depends on the route
         return dtype.kind != "f" or step.out.dtype.kind in "fb" or step.out.dtype in ("i4", "i8")

@@ -17,7 +17,7 @@ def write_loops(code: Function, kernel: Kernel) -> None:
     flat = collapsed(kernel.views())
     shape = flat[kernel.instructions[0].out].shape
     strides = {view: flat[view].strides for view in kernel.stored_views()}
-    if _is_transposition(kernel, shape, strides):
+    if transposes(kernel.instructions[0]):
         return _write_transposition(code, shape, strides)
     along, lanes = _cheapest_vectors(code, kernel, shape, strides)
     axes = [Axis(n, lanes if axis == along else 1) for axis, n in enumerate(shape)]
@@ -158,14 +158,17 @@ def _cheapest_vectors(
     return min(choices, key=cost)
 
 
-def _is_transposition(kernel: Kernel, shape: tuple[int, ...], strides: Strides) -> bool:
-    """Whether it is one copy, which reads along one long axis and writes along another."""
-    step, *others = kernel.instructions
-    if others or step.function is not np.astype or len(strides) != 2:
+def transposes(step: Instruction) -> bool:
+    """Whether it is a copy that reads along one long axis and writes along another."""
+    source, target = step.inputs[0], step.out
+    if (
+        step.function is not np.astype
+        or not isinstance(source, View)
+        or source.dtype != target.dtype
+    ):
         return False
-    runs = {each.index(1) for each in strides.values() if 1 in each}
-    is_plain = step.inputs[0].dtype == step.out.dtype and step.out.dtype.kind == "f"
-    return is_plain and len(runs) == 2 and min(shape[axis] for axis in runs) >= 4
+    runs = {view.strides.index(1) for view in (source, target) if 1 in view.strides}
+    return target.dtype.kind == "f" and len(runs) == 2 and min(target.shape[a] for a in runs) >= 4
 
 
 def _write_transposition(code: Function, shape: tuple[int, ...], strides: Strides) -> None:

@@ -4,18 +4,20 @@ Each turn of the innermost loop loads a few vectors from a row of B and a few nu
 of A, and adds every product of the two to the tile: many multiply-adds for few loads.
 """
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from tinygrad_nn.compiler.engines.native.formulas import is_native
 from tinygrad_nn.compiler.engines.native.ir import Axis, Function, Processor, Totals, Value
 from tinygrad_nn.compiler.engines.native.loops import widest, write_maps
 from tinygrad_nn.compiler.plan.fusion import Kernel
 from tinygrad_nn.compiler.plan.lowering import Instruction
 from tinygrad_nn.compiler.plan.views import Buffer, View
 
-CACHED_BYTES = 2**17  # a matrix of this size stays near the core, while the other streams past it
+NEAREST_CACHE, NEXT_CACHE = 2**14, 2**17  # bytes that stay in each while other data streams past
 CHEAP = (np.add, np.subtract, np.multiply, np.maximum, np.where, np.greater)
 
 
@@ -39,13 +41,13 @@ def arranged(instructions: list[Instruction], processor: Processor) -> list[Inst
 
     def tiled(a: View, b: View, out: View) -> Instruction:
         tile = _best_tile(out, processor)
-        is_large = len(b.shape) == 2 and _bytes(b) > CACHED_BYTES
-        if is_large and b.shape[1] > 2 * tile.width and a.shape[0] > 4 * tile.height:
+        (m, n), is_single = out.shape[-2:], len(out.shape) == 2
+        is_scattered = _bytes(b) > NEXT_CACHE or (_bytes(b) > NEAREST_CACHE and _is_crowded(b, -2))
+        if is_single and is_scattered and n > 2 * tile.width and m > 8 * tile.height:
             b = laid_out(b, tile.width)
         elif b.strides[-1] != 1:
-            b = laid_out(b, b.shape[-1])
-        # Entries that are a large power of two apart compete for the same few cache lines.
-        if a.strides[-1] % 256 == 0 and out.shape[-1] > 4 * tile.width:
+            b = laid_out(b, tile.width if is_single and _bytes(b) > NEAREST_CACHE else n)
+        if _is_crowded(a, -1) and _bytes(a) > NEXT_CACHE and n > 3 * tile.width:
             a = laid_out(a, a.shape[-1])
         return Instruction("tiles", out, [a, b], tile)
 
@@ -65,6 +67,11 @@ def arranged(instructions: list[Instruction], processor: Processor) -> list[Inst
 
 def _bytes(x: View) -> int:
     return x.size * x.dtype.itemsize
+
+
+def _is_crowded(x: View, axis: int) -> bool:
+    """Entries that are a large power of two apart compete for the same few places in the cache."""
+    return x.strides[axis] * x.dtype.itemsize % 512 == 0
 
 
 def _as_loops(a: View, b: View, out: View) -> Iterator[Instruction]:
@@ -89,14 +96,14 @@ def _best_tile(out: View, processor: Processor) -> Tile:
     lanes = widest(n, processor.vector_bytes // out.dtype.itemsize)
 
     def time(size: tuple[int, int]) -> float:
-        """A turn waits for its multiply-adds, or its loads, or for the turn before to finish."""
+        """With under 9 totals, a turn waits for the one before. Loads cost a little too."""
         rows, vectors = size
-        turn = max(rows * vectors, 1.5 * (rows + vectors), 9) + 0.5
+        turn = max(rows * vectors, 9) + (rows + 2 * vectors) / 5
         return Axis(m, rows).turns * Axis(n, vectors * lanes).turns * turn
 
     sizes = [
         (rows, vectors)
-        for rows in range(1, min(m, 12) + 1)
+        for rows in range(1, min(m, 9) + 1)
         for vectors in range(1, min(Axis(n, lanes).turns, 5) + 1)
         if (rows + 1) * vectors < processor.registers
     ]
@@ -116,28 +123,33 @@ def _panels(x: View, width: int) -> tuple[View, list[tuple[View, View]]]:
     return copy, [(whole, copy.at(np.s_[: n // width])), *last]
 
 
-def with_endings(
-    kernels: list[Kernel], is_native: Callable[[Instruction], bool]
-) -> Iterator[Kernel]:
+def with_endings(kernels: list[Kernel]) -> list[Kernel]:
     """Let a product do the short loop after it, such as a bias and a ReLU, while in registers."""
-    for previous, kernel in zip([None, *kernels], kernels, strict=False):
-        follows_tiles = previous and previous.kind == "tiles" and is_native(kernel.instructions[0])
-        if previous and follows_tiles and _is_ending(previous.instructions[0], kernel):
-            previous.instructions += kernel.instructions
+    result = kernels[:1]
+    for previous, kernel in itertools.pairwise(kernels):
+        if previous.kind == "tiles" and (ending := _as_ending(previous.instructions[0], kernel)):
+            previous.instructions += ending
         else:
-            yield kernel
+            result.append(kernel)
+    return result
 
 
-def _is_ending(product: Instruction, kernel: Kernel) -> bool:
+def _as_ending(product: Instruction, kernel: Kernel) -> list[Instruction]:
+    """The kernel's instructions in the shape of the product, or none if they do not fit there."""
     steps, out = kernel.instructions, product.out
-    return (
-        len(steps) <= 3
-        and all(step.kind == "map" and step.function in CHEAP for step in steps)
-        and all(view.shape == out.shape and view.strides[-1] in (0, 1) for view in kernel.views())
-        and all(view == out or not view.may_overlap(out) for view in kernel.views())
-        and not any(step.out.may_overlap(x) for step in steps for x in product.inputs)
-        and not kernel.is_in_place()
-    )
+    is_cheap = all(step.kind == "map" and step.function in CHEAP for step in steps)
+    if not is_cheap or len(steps) > 3 or steps[0].out.size != out.size or kernel.is_in_place():
+        return []
+    shaped: dict[View, View] = {}
+    for view in kernel.views():
+        new = view.through(np.reshape, out.shape)
+        if not new or new.strides[-1] not in (0, 1) or (new != out and new.may_overlap(out)):
+            return []
+        shaped[view] = new
+    spoils_input = any(step.out.may_overlap(x) for step in steps for x in product.inputs)
+    if spoils_input or not is_native(steps[0]):
+        return []
+    return [step.with_views(shaped.__getitem__) for step in steps]
 
 
 def write_tiles(code: Function, kernel: Kernel) -> None:
@@ -148,7 +160,9 @@ def write_tiles(code: Function, kernel: Kernel) -> None:
     columns = [min(j, width - lanes) for j in range(0, width, lanes)]
     cells = [(i, j) for i in range(height) for j in columns]
     written = {step.out: None for step in kernel.instructions if step.out in code.pointers}
-    order = 1 if _bytes(b) <= CACHED_BYTES or stack else -1
+    views = [view for view in (out, *Kernel(ending).views()) if view in code.pointers]
+    # The outer loop is over the larger matrix, so that the smaller is the one that is read again.
+    order = 1 if _bytes(b) <= max(NEAREST_CACHE, min(NEXT_CACHE, _bytes(a))) or stack else -1
 
     def one_tile(turns: list[Value]) -> None:
         layer, (row, panel) = turns[:-2], turns[-2:][::order]
@@ -159,11 +173,8 @@ def write_tiles(code: Function, kernel: Kernel) -> None:
 
         def one_term(k: list[Value], totals: Totals) -> Totals:
             a_column, b_row = a_start.moved(k, a.strides[-1:]), b_start.moved(k, b.strides[-2:])
-            vectors, old, new = (
-                [b_row.moved([j], [1]).load(lanes) for j in columns],
-                iter(totals),
-                [],
-            )
+            vectors = [b_row.moved([j], [1]).load(lanes) for j in columns]
+            old, new = iter(totals), []
             for i in range(height):
                 number = a_column.moved([i], a.strides[-2:]).load(lanes, stride=0)
                 new += [number.intrinsic("fmuladd", vector, next(old)) for vector in vectors]
@@ -171,11 +182,6 @@ def write_tiles(code: Function, kernel: Kernel) -> None:
 
         zeros = [code.constant([0] * lanes, out.dtype)] * len(cells)
         totals = code.fold([Axis(a.shape[-1])], one_term, zeros)
-        views = [
-            view
-            for view in code.pointers
-            if view in written or any(view in s.reads() for s in ending)
-        ]
         corners = {v: code.pointers[v].moved([*layer, top, left], v.strides) for v in views}
         for cell, total in zip(cells, totals, strict=True):
             here = {view: corners[view].moved(cell, view.strides[-2:]) for view in views}
