@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tinygrad_nn.trees.measures import entropy_of_shares
-from tinygrad_nn.trees.runs import Runs, sums
+from tinygrad_nn.trees.runs import Runs
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 INTEGER_ROOM = 2.0**60  # steps are scaled to integers whose sums stay inside an int64
@@ -104,8 +104,10 @@ class Entropy(ClassLevel):
         self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
     ) -> tuple[np.ndarray, np.ndarray]:
         ones, zeros, starts = self.count_sides(bits, rows, nodes, runs)
-        n, left, (f, scale) = runs.sizes[:, None], sums(ones, starts), self.table()
-        after = f.take(left) + f.take(n - left) - sums(f.take(ones) + f.take(zeros), starts)
+        n, left, (f, scale) = runs.sizes[:, None], np.add.reduceat(ones, starts), self.table()
+        after = (
+            f.take(left) + f.take(n - left) - np.add.reduceat(f.take(ones) + f.take(zeros), starts)
+        )
         return left, 1 - after / (scale * n * self.impurity[nodes[runs.starts], None])
 
     def table(self) -> tuple[np.ndarray, float]:
@@ -140,9 +142,9 @@ class Gini(ClassLevel):
         self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
     ) -> tuple[np.ndarray, np.ndarray]:
         ones, zeros, starts = self.count_sides(bits, rows, nodes, runs)
-        n, left = runs.sizes[:, None], sums(ones, starts)
-        after = sums(ones**2, starts) / np.maximum(left, 1)
-        after += sums(zeros**2, starts) / np.maximum(n - left, 1)
+        n, left = runs.sizes[:, None], np.add.reduceat(ones, starts)
+        after = np.add.reduceat(ones**2, starts) / np.maximum(left, 1)
+        after += np.add.reduceat(zeros**2, starts) / np.maximum(n - left, 1)
         return left, 1 - (n - after) / (n * self.impurity[nodes[runs.starts], None])
 
 

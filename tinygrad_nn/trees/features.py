@@ -59,7 +59,8 @@ class Feature:
             return f"{self.name} = {self.categories[int(threshold)]}"
         if self.kind == "binary":
             return f"{self.name} = 1"
-        return f"{self.name} <= {repr(threshold).removesuffix('.0')}"
+        texts = (f"{threshold:.{digits}g}" for digits in range(6, 18))  # 17 give any float64
+        return f"{self.name} <= {next(text for text in texts if float(text) == threshold)}"
 
 
 @np.errstate(all="ignore")
@@ -71,14 +72,24 @@ def threshold_between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     >>> threshold_between(np.array([7.8]), np.array([8.1])).tolist()
     [7.95]
     """
-    low, high = below.astype(float) / 2, above.astype(float) / 2  # halves cannot overflow
-    middle = low + high
-    decimals = np.ceil(-np.log10(np.minimum(abs(middle) / 1e5, (high - low) / 500)))
-    scale = POWERS_OF_TEN.take(abs(decimals).astype(np.intp), mode="clip")
-    short = np.where(decimals > 0, np.rint(middle * scale) / scale, np.rint(middle / scale) * scale)
-    short = np.where(middle == 0, 0, short)
-    compared = in_precision_of(below, short)
-    return np.where((below <= compared) & (compared < above), short, below)
+    thresholds = np.array(below, float, order="C")  # it stays so between neighbouring floats
+    places = np.flatnonzero(below < above)
+    below, above = below.take(places), above.take(places)
+    for digits in range(6, 18):
+        low, high = below.astype(float) / 2, above.astype(float) / 2  # halves cannot overflow
+        middle = low + high
+        decimals = digits - 1 - np.floor(np.log10(abs(middle) + (middle == 0))).astype(np.intp)
+        up, down = (POWERS_OF_TEN.take(power, mode="clip") for power in (decimals, -decimals))
+        short = np.rint(middle * up / down) * down / up  # one of the two is 1
+        compared = in_precision_of(below, short)
+        fits = (
+            (below <= compared) & (compared < above) & (abs(short - middle) <= (high - low) / 1000)
+        )
+        thresholds.put(places[fits], short[fits])
+        if fits.all():
+            break
+        places, below, above = places[~fits], below[~fits], above[~fits]
+    return thresholds
 
 
 @np.errstate(over="ignore")
@@ -111,7 +122,7 @@ def learn_features(X: Any) -> tuple[list[Feature], bool, np.ndarray]:
     is_binary = ((codes == 0) | (codes == 1)).all(axis=0)
     kinds = np.where(is_binary, "binary", "continuous").tolist()
     found = [features.get(n) or Feature(n, kind) for n, kind in zip(names, kinds, strict=True)]
-    return found, named is not None, codes
+    return found, named is not None, np.ascontiguousarray(codes)
 
 
 def encode_rows(X: Any, features: list[Feature], named: bool) -> np.ndarray:

@@ -31,7 +31,6 @@ def grow(
     limits: Limits,
 ) -> Structure:
     """The tree for a (rows, features) table of `codes`, and one target per row."""
-    codes = np.ascontiguousarray(codes)
     search = Search(codes, features, limits.min_samples_leaf)
     kinds = np.array([feature.kind for feature in features])
     rows = targets.argsort(kind="stable")  # those that have not reached a leaf

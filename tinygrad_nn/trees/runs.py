@@ -51,17 +51,4 @@ class Runs:
         is_cut[::255] = True
         cuts = is_cut.nonzero()[0]
         pieces = np.add.reduceat(bits.view(np.uint64), cuts).view(np.uint8)
-        return sums(pieces, cuts.searchsorted(self.starts))
-
-
-def sums(table: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """`np.add.reduceat(table, starts)` in int64, but quick where most runs are one or two rows."""
-    sizes = np.diff(starts, append=len(table))
-    totals = table.take(starts, axis=0).astype(np.int64, copy=False)
-    longer = (sizes > 1).nonzero()[0]
-    if len(longer) and sizes.max() > 16:
-        return np.add.reduceat(table, starts, dtype=np.int64)
-    for step in range(1, sizes.max()):
-        longer = longer[sizes[longer] > step]
-        totals[longer] += table.take(starts[longer] + step, axis=0)
-    return totals
+        return np.add.reduceat(pieces, cuts.searchsorted(self.starts), dtype=np.int64)

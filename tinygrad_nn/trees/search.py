@@ -45,7 +45,7 @@ class Search:
             return
         side, kept = np.zeros(len(self.codes), dtype=np.int8), len(left) + len(right)
         side[left], side[right] = 1, 2
-        for block in self._blocks(len(self.order)):
+        for block in _blocks(*self.order.shape):
             lines = self.order[block].ravel()
             sides = side.take(lines)
             halves = [
@@ -73,12 +73,13 @@ class Search:
         if count := len(self.continuous):
             scorer = level.scorer(rows, nodes, by_node)
             barred = self._too_small(by_node, by_node)
-            found = [self._best(b, scorer, barred, by_node) for b in self._blocks(count)]
+            found = [self._best(b, scorer, barred, by_node) for b in _blocks(count, len(rows))]
             score, last, following = (np.concatenate(part).T for part in zip(*found, strict=True))
             scores[:, self.continuous] = score
-            thresholds[:, self.continuous] = threshold_between(
-                self.codes[last, self.continuous], self.codes[following, self.continuous]
-            )
+            for block in _blocks(count, len(scores)):
+                columns = self.continuous[block]
+                below, above = (self.codes[row[:, block], columns] for row in (last, following))
+                thresholds[:, columns] = threshold_between(below, above)
         for line, feature in enumerate(self.categorical, start=len(self.continuous)):
             rows = self.order[line].astype(np.intp)
             runs = Runs(nodes, self.ranks[line, rows])
@@ -116,6 +117,7 @@ class Search:
         first = winners[winners.searchsorted(starts)]  # the lowest threshold
         return best, lines.take(first), lines.take(first + 1, mode="clip")
 
-    def _blocks(self, lines: int) -> Iterator[slice]:
-        count = max(1, BLOCK // self.order.shape[1])
-        return (slice(start, min(start + count, lines)) for start in range(0, lines, count))
+
+def _blocks(lines: int, length: int) -> Iterator[slice]:
+    count = max(1, BLOCK // length)
+    return (slice(start, min(start + count, lines)) for start in range(0, lines, count))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinygrad_nn.trees.features import Feature, in_precision_of, of_kind
 
-BLOCK = 8192  # rows that walk down together: few enough to stay in the processor's cache
+BLOCK = 32_768  # rows that walk down together
 
 
 class Stop:
@@ -78,13 +78,13 @@ class Structure:
         rows, places = np.arange(len(codes)), np.zeros_like(reached)
         while len(rows):
             offsets = rows * codes.shape[1]
-            for _ in range(4):
-                code = codes.take(feature.take(places) + offsets)
-                cut = in_precision_of(codes, threshold.take(places))
+            for _ in range(4):  # every index is in range, and "wrap" is the quickest mode
+                code = codes.take(feature.take(places, mode="wrap") + offsets, mode="wrap")
+                cut = in_precision_of(codes, threshold.take(places, mode="wrap"))
                 fails = code > cut
                 if is_category is not None:
                     fails |= (code < cut) & is_category.take(places)
-                places = after.take(places + fails)
+                places = after.take(places + fails, mode="wrap")
             reached[rows] = places >> 1
             moving = is_split.take(places).nonzero()[0]
             rows, places = rows.take(moving), places.take(moving)
