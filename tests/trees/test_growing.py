@@ -200,9 +200,9 @@ def test_yes_no_columns_match_scikit_learn(criterion, dtype):
 
 def test_a_full_regression_tree_takes_a_few_times_its_data():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(2000, 200))
+    X = rng.normal(size=(5000, 200))
     tracemalloc.start()
-    Regressor().fit(X, X[:, 0] + rng.normal(size=2000))
+    Regressor().fit(X, X[:, 0] + rng.normal(size=5000))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * X.nbytes

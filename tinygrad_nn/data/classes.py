@@ -40,8 +40,8 @@ def predicted_labels(output: Any, true: np.ndarray) -> np.ndarray:
         labels = decide(labels, one_class=False, cut=0.5 if are_probabilities else 0).astype(int)
         if not (_among(true, 0, 1) or _among(true, -1, 1)):
             raise ValueError(
-                "One column of scores says yes or no, so the true labels must be 0/1 or -1/1, "
-                f"but they are {np.unique(true)[:5].tolist()}. Pass the predicted labels instead."
+                "One column of scores says yes or no, so the true labels must be 0 and 1, or -1 "
+                f"and 1, not {np.unique(true)[:5].tolist()}. Pass the predicted labels instead."
             )
     no_is_minus_one = _among(true, -1, 1) and not _among(true, 1)  # as with the hinge loss
     return np.where(labels, 1, -1) if no_is_minus_one and _among(labels, 0, 1) else labels
