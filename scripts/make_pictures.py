@@ -22,6 +22,20 @@ def graph() -> None:
     tn.draw(loss, names=locals()).save(IMAGES / "graph.png")
 
 
+def digits() -> None:
+    """The graph that examples/digits.py draws."""
+    tn.random.set_seed(0)
+    first = nn.Dense(25, "relu", kernel_regularizer=nn.L2(0.002), name="layer1")
+    rest = [nn.Dense(15, "relu", name="layer2"), nn.Dense(10, name="logits")]
+    model = nn.Sequential([nn.Input(shape=(400,)), first, *rest])
+    model.compile(loss=nn.SparseCategoricalCrossentropy(from_logits=True), optimizer=nn.Adam())
+    X, y = datasets.digits()
+    model.fit(X, y, epochs=5, verbose=0)
+    loss = model.compute_loss(X[::625], y[::625])
+    loss.backward()
+    tn.draw(loss).save(IMAGES / "digits.png")
+
+
 def explanation() -> None:
     """The step at which the two paths into z meet."""
     w, x = Tensor(0.5, name="w"), Tensor(3.0, name="x", requires_grad=False)
@@ -30,7 +44,7 @@ def explanation() -> None:
     loss = h * z
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-        page = browser.new_page(viewport={"width": 900, "height": 560}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1000, "height": 560}, device_scale_factor=1.5)
         page.set_content(tn.explain(loss, names=locals()).html())
         page.keyboard.press("End")
         page.keyboard.press("ArrowLeft")
@@ -48,5 +62,6 @@ def network() -> None:
 
 if __name__ == "__main__":
     graph()
+    digits()
     explanation()
     network()

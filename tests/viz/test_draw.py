@@ -70,6 +70,29 @@ def test_a_refilled_buffer_is_two_inputs():
     assert [facts(box)["value"] for box in drawn if "input" in box.note] == ["[1 2]", "[5 5]"]
 
 
+def test_a_large_array_has_a_heat_map(either_layout):
+    small, row = (
+        Tensor(np.ones((6, 6)), name="small"),
+        Tensor([-2, -1, 0, 1, 2, np.nan, 0], name="row"),
+    )
+    wide = Tensor(np.outer(np.arange(100) - 49.5, np.ones(500)), name="wide")
+    picture = tn.draw(small.sum() + row.sum() + wide.sum())
+    maps = {name: box.rows[0].heat_map for name, box in boxes(picture).items()}
+    below, above = colors.tint(colors.NEGATIVE, 0.5), colors.tint(colors.POSITIVE, 0.5)
+    finite = [colors.NEGATIVE, below, colors.WHITE, above, colors.POSITIVE]
+    assert maps["row"] == [[*finite, colors.NOT_FINITE, colors.WHITE]] and not maps["small"]
+    assert len(maps["wide"]) == 8
+    assert (maps["wide"][0], maps["wide"][-1]) == ([colors.NEGATIVE] * 12, [colors.POSITIVE] * 12)
+    assert f'fill="{above}"' in picture.svg()
+
+
+def test_a_graph_of_many_large_arrays_stays_a_small_file():
+    y = Tensor(np.ones((20, 20)))
+    for _ in range(150):
+        y = np.sin(y)
+    assert len(tn.draw(y).svg()) < 500_000
+
+
 def test_small_arrays_are_whole_and_large_ones_summarised():
     small, large = Tensor([[1, 2], [3, 4]], name="s"), Tensor(np.arange(101), name="l")
     cards = boxes(tn.draw(small.sum() + large.sum()))
@@ -121,7 +144,7 @@ def test_layers_are_clusters_that_fold():
     folded = tn.draw(loss, fold=True).diagram
     titles = [box.title for box in folded.boxes]
     links = {(titles[arrow.tail], titles[arrow.head]) for arrow in folded.arrows}
-    assert links == {("x1", "layer0"), ("layer0", "layer1"), ("layer1", titles[-1])}
+    assert links == {("x", "layer0"), ("layer0", "layer1"), ("layer1", titles[-1])}
     assert len(tn.draw(loss, fold=["net", "layer1"]).diagram.boxes) == 3
     with pytest.raises(ValueError, match="Did you mean 'layer1'"):
         tn.draw(loss, fold="layr1")

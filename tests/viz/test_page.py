@@ -164,6 +164,20 @@ def test_every_step_can_be_read(page, width):
         assert found["faults"] == [] and found["rows"] > 20
 
 
+def test_a_heat_map_is_blank_until_its_step(page):
+    page.set_content(tn.explain(np.sum(np.exp(Tensor(np.ones((9, 9)))) * 2)).html())
+
+    def is_coloured(row):
+        pixel = page.locator(f"#a_box3-map{row} polygon").last  # of the product
+        return pixel.evaluate("e => getComputedStyle(e).fill") != "rgb(255, 255, 255)"
+
+    seen = []
+    for _ in range(5):
+        seen.append((is_coloured(0), is_coloured(1)))
+        page.click("#next")
+    assert seen == [(False, False), *[(True, False)] * 3, (True, True)]
+
+
 def test_the_end_of_each_pass_is_announced(page):
     page.set_content(tn.explain(np.sin(Tensor(1.0) * 2)).html())
     said = []

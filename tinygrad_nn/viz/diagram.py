@@ -3,6 +3,7 @@
 Anything whose `describe(**options)` method returns a `Diagram` can be given to `tn.draw`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ class Row(NamedTuple):
     label: str
     text: str
     fill: str = colors.WHITE
+    heat_map: Sequence[Sequence[str]] = ()  # rows of colours, drawn before the text
 
 
 @dataclass
@@ -26,7 +28,7 @@ class Box:
     rows: list[Row] = field(default_factory=list)
     fill: str = colors.OPERATION
     shape: Literal["card", "circle", "pill", "text"] = "card"
-    cluster: tuple[str, ...] = ()  # the frames around it, outermost first
+    cluster: tuple[str, ...] = ()  # the frames around it, outermost first, unless it has a position
     bar: list[tuple[float, str]] = field(default_factory=list)  # shares of 1, with their colours
     position: tuple[float, float] | None = None  # in inches; give it for all boxes or for none
 
@@ -41,6 +43,7 @@ class Arrow:
     color: str = colors.LINE
     width: float = 1.2
     dashed: bool = False
+    span: int = 1  # the fewest levels that it crosses
 
 
 @dataclass

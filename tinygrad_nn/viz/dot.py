@@ -1,6 +1,7 @@
 """Write a `Diagram` in Graphviz's language, and have Graphviz lay it out."""
 
 import html
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tinygrad_nn.support.text import suggest
@@ -39,7 +40,10 @@ def to_dot(diagram: Diagram) -> str:
         graph.attr(nslimit="0", splines="line")
     if any(box.position for box in diagram.boxes):
         graph.attr(layout="neato")  # the layout that leaves boxes where they are put
-        graph.edge_attr["arrowhead"] = "none"
+        if any(box.shape == "circle" for box in diagram.boxes):  # neurons, joined by plain lines
+            graph.edge_attr["arrowhead"] = "none"
+        else:  # cards move apart if the fonts are larger than expected, and arrows go round them
+            graph.attr(overlap="scalexy", sep="+7", splines="true", esep="+6")
 
     _add_boxes(graph, dict(enumerate(diagram.boxes)), depth=0)
     heads = {arrow.head for arrow in diagram.arrows}
@@ -50,6 +54,7 @@ def to_dot(diagram: Diagram) -> str:
             label=f"<  {_escape(arrow.label)}  >" if arrow.label else None,
             id=f"arrow{index}",
             weight="4" if arrow.tail in heads else None,  # keeps the main chain straight
+            minlen=str(arrow.span) if arrow.span > 1 else None,
             color=arrow.color,
             penwidth=f"{arrow.width:.2f}",
             style="dashed" if arrow.dashed else None,
@@ -102,7 +107,7 @@ def _table(rows: list[str], style: str = 'border="0" cellpadding="0"') -> str:
 def _add_boxes(graph: "Digraph", boxes: dict[int, Box], depth: int) -> None:
     clusters: dict[str, dict[int, Box]] = {}
     for index, box in boxes.items():
-        if len(box.cluster) > depth:
+        if len(box.cluster) > depth and not box.position:
             clusters.setdefault(box.cluster[depth], {})[index] = box
         else:
             graph.node(f"box{index}", id=f"box{index}", **_attributes(box, f"box{index}"))
@@ -133,32 +138,37 @@ def _attributes(box: Box, key: str) -> dict[str, str]:
 
 def _card(box: Box, key: str) -> str:
     note = f"  {_faint(box.note)}" if box.note else ""
-    rows = [f'<td colspan="2" bgcolor="{box.fill}"><b>{_escape(box.title)}</b>{note}</td>']
+    has_maps = any(row.heat_map for row in box.rows)
+    across = f'colspan="{2 + has_maps}"'
+    rows = [f'<td {across} bgcolor="{box.fill}"><b>{_escape(box.title)}</b>{note}</td>']
     for index, row in enumerate(box.rows):
         # Graphviz keeps a cell's id in the SVG only if it has a tooltip, and 2.42 a target too.
         look = f'align="left" balign="left" bgcolor="{row.fill}" tooltip=" " target="_self"'
-        text = f'<font face="{MONO}" point-size="11">{_lines(row.text)}</font>'
-        rows.append(
-            f'<td id="{key}-label{index}" {look}>{_faint(row.label)}</td>'
-            f'<td id="{key}-row{index}" {look}>{text}</td>'
-        )
+        cells = {"label": _faint(row.label)}
+        if has_maps:
+            cells["map"] = _patches([[(3, color) for color in line] for line in row.heat_map], 3)
+        cells["row"] = f'<font face="{MONO}" point-size="11">{_lines(row.text)}</font>'
+        rows.append("".join(f'<td id="{key}-{k}{index}" {look}>{v}</td>' for k, v in cells.items()))
     if box.bar:
-        rows.append(f'<td colspan="2">{_bar(box.bar, width=130, height=8)}</td>')
+        bar = [(max(1, round(share * 130)), color) for share, color in box.bar]
+        rows.append(f"<td {across}>{_patches([bar], 8)}</td>")
     return _table(rows, f'border="1" cellpadding="4" bgcolor="{colors.WHITE}"')
 
 
-def _bar(shares: list[tuple[float, str]], width: int, height: int) -> str:
-    parts = [(max(1, round(share * width)), color) for share, color in shares]
-    cells = [
-        f'<td width="{part}" height="{height}" bgcolor="{color}"></td>' for part, color in parts
-    ]
-    size = f'width="{sum(part for part, _ in parts)}" height="{height}" fixedsize="true"'
-    return _table(["".join(cells)], f'border="0" cellpadding="0" {size}')
+def _patches(rows: Sequence[Sequence[tuple[int, str]]], height: int) -> str:
+    """Rows of coloured rectangles, each given by its width and colour."""
+    if not rows:
+        return ""
+    height = height if len(rows) > 1 else max(height, 8)
+    cell = f'<td width="{{}}" height="{height}" bgcolor="{{}}"></td>'
+    size = f'width="{sum(width for width, _ in rows[0])}" height="{height * len(rows)}"'
+    cells = ["".join(cell.format(*patch) for patch in row) for row in rows]
+    return _table(cells, f'border="0" cellpadding="0" {size} fixedsize="true"')
 
 
 def _footer(diagram: Diagram) -> str:
     entries = [
-        f"<td>{_bar([(1, color)], 13, 13)}</td><td>{_faint(meaning + '  ')}</td>"
+        f"<td>{_patches([[(13, color)]], 13)}</td><td>{_faint(meaning + '  ')}</td>"
         for color, meaning in diagram.legend
     ]
     parts = [_table(["".join(entries)], 'border="0" cellpadding="3"')] if entries else []

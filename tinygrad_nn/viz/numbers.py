@@ -23,7 +23,7 @@ def number(x: Any, digits: int = DIGITS) -> str:
     x = float(x)
     if abs(x) < 1e7 and x.is_integer():
         return str(int(x))
-    for more in range(digits, 8):
+    for more in range(digits, 8) if digits >= DIGITS else ():  # fewer asks for a round number
         if not float(text := f"{x:.{more}g}").is_integer():
             return text
     return f"{x:.{digits}g}"

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from itertools import zip_longest
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -81,7 +82,7 @@ def explain(loss: Tensor, *, names: Mapping[str, object] | None = None) -> Expla
             "computation on Tensors, such as model.compute_loss(X, y)."
         )
     loss.check_has_graph()
-    tensors = topological_order(loss)
+    tensors = cast(list[Tensor], topological_order(loss))
     if len(tensors) > MAX_TENSORS:
         raise ValueError(
             f"This graph has {len(tensors):,} tensors, and tn.explain takes {MAX_TENSORS:,}. Use "

@@ -36,14 +36,13 @@ class Step:
             lambda digits: sum(as_shown(term, digits) for term in terms), terms, self.total
         )
         self._raw_digits, self._raw_rounding = digits_needed(
-            lambda digits: np.sum(as_shown(self.raw, digits), self.summed_axes).reshape(
-                np.shape(self.contribution)
-            ),
-            [self.raw],
-            self.contribution,
-            self._term_digits,
+            self._summed_as_shown, [self.raw], self.contribution, self._term_digits
         )
         self.rule = local_rule(self.node, self.position, self.upstream, self.raw, self._raw_digits)
+
+    def _summed_as_shown(self, digits: int) -> Value:
+        summed = np.sum(as_shown(self.raw, digits), self.summed_axes)
+        return summed.reshape(np.shape(self.contribution))
 
     @property
     def title(self) -> str:

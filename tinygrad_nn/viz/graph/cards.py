@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import cast
 
 import numpy as np
 
@@ -9,19 +10,17 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.viz import colors
-from tinygrad_nn.viz.diagram import Arrow, Box, Diagram, Row
+from tinygrad_nn.viz.diagram import Box, Diagram, Row
+from tinygrad_nn.viz.graph import layout
 from tinygrad_nn.viz.graph.formulas import definition
 from tinygrad_nn.viz.graph.vertices import Vertex, read_graph
-from tinygrad_nn.viz.numbers import Value, number, shape_of, show, size_of
+from tinygrad_nn.viz.numbers import Value, is_small, number, shape_of, show, size_of
 
 FOLD_ABOVE = 40  # tensors
-MAX_WIDTH = 130  # characters; a wider picture is drawn downwards, as pages scroll that way
-MAX_SPAN = 2500  # levels crossed by all the arrows; a weight reused in a loop crosses many
-FILLS = {
-    "parameter": colors.PARAMETER,
-    "input": colors.INPUT,
-    "operation": colors.OPERATION,
-}
+MAX_MAPPED = 100  # cards; with more, heat maps would take megabytes
+HEAT_MAP = 8, 12  # the most rows and columns
+SIGNS = [(colors.WHITE, "entries:"), (colors.NEGATIVE, "< 0"), (colors.POSITIVE, "> 0")]
+FILLS = {"parameter": colors.PARAMETER, "input": colors.INPUT, "operation": colors.OPERATION}
 
 Scope = tuple[str, ...]
 
@@ -41,7 +40,7 @@ def describe_graph(
     `max_nodes`: the most boxes to draw. The oldest part of the graph is left out, with a note.
     `direction`: "right" or "down".
     """
-    tensors = topological_order(root)
+    tensors = cast(list[Tensor], topological_order(root))
     operations = [tensor for tensor in tensors if tensor.op]
     folded = _folded_scopes(operations, len(tensors) > FOLD_ABOVE if fold is None else fold)
 
@@ -50,7 +49,7 @@ def describe_graph(
 
     vertices = read_graph(root, operations, names, max_nodes, box_of)
     diagram = describe_vertices(vertices, lambda vertex: vertex.source.grad, box_of)
-    diagram.direction = direction or ("right" if _width_sideways(diagram) <= MAX_WIDTH else "down")
+    diagram.direction = direction or layout.arrange(diagram, vertices)
     if left_out := len(operations) - sum(bool(vertex.inputs) for vertex in vertices):
         diagram.caption = f"Cut at max_nodes={max_nodes}: {left_out:,} earlier ops are not drawn."
     return diagram
@@ -77,10 +76,13 @@ def describe_vertices(
     links = [(places[x], places[vertex]) for vertex in vertices for x in vertex.inputs]
     if len(groups) < len(vertices):
         links = [(tail, head) for tail, head in dict.fromkeys(links) if tail != head]
-    diagram.arrows = [Arrow(tail, head) for tail, head in links]
+    layout.connect(diagram, links)
     diagram.legend = shading.legend()
-    levels = _levels(diagram)
-    diagram.is_tangled = sum(levels[tail] - levels[head] for tail, head in links) > MAX_SPAN
+    if len(groups) > MAX_MAPPED:
+        for box in diagram.boxes:
+            box.rows = [row._replace(heat_map=()) for row in box.rows]
+    elif any(row.heat_map for box in diagram.boxes for row in box.rows):
+        diagram.legend += SIGNS
     return diagram
 
 
@@ -103,7 +105,7 @@ class _Shading:
         if vertex not in self.gradients:
             return []
         gradient = self.gradients[vertex]
-        return [Row(label, show(gradient), self.color(size_of(gradient)))]
+        return [_row(label, gradient, self.color(size_of(gradient)))]
 
     def legend(self) -> list[tuple[str, str]]:
         powers = range(self.high, self.low - 1, -math.ceil((self.high - self.low) / 4))[::-1]
@@ -114,13 +116,34 @@ class _Shading:
         return colors.tint(colors.GRADIENT, 0.1 + 0.9 * (power - self.low) / (self.high - self.low))
 
 
+def _row(label: str, value: Value, fill: str = colors.WHITE) -> Row:
+    return Row(label, show(value), fill, () if is_small(value) else _heat_map(value))
+
+
+def _heat_map(value: Value) -> list[list[str]]:
+    """Evenly spaced entries: blue above zero, orange below. The last axis runs across."""
+    matrix = np.reshape(value, (-1, np.shape(value)[-1]))
+    sample = matrix[np.ix_(*map(_evenly, matrix.shape, HEAT_MAP))].astype(float)
+    peak = size_of(sample[np.isfinite(sample)]) or 1
+
+    def color(x: float) -> str:
+        hue = colors.POSITIVE if x > 0 else colors.NEGATIVE
+        return colors.tint(hue, abs(x) / peak) if math.isfinite(x) else colors.NOT_FINITE
+
+    return [list(map(color, row)) for row in sample.tolist()]
+
+
+def _evenly(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
 def _card(vertex: Vertex, shading: _Shading) -> Box:
     if vertex.kind == "constant":
         return Box(number(vertex.value), fill=colors.WHITE, shape="pill", cluster=vertex.scope)
     title, note = vertex.name, f"{vertex.kind} {shape_of(vertex.value)}".strip()
     if vertex.kind == "operation":
         title, note = definition(vertex), shape_of(vertex.value)
-    rows = [Row("value", show(vertex.value)), *shading.rows(vertex)]
+    rows = [_row("value", vertex.value), *shading.rows(vertex)]
     return Box(title, note, rows, FILLS[vertex.kind], cluster=vertex.scope)
 
 
@@ -130,7 +153,8 @@ def _layer(scope: Scope, members: list[Vertex], shading: _Shading) -> Box:
     used = {x for vertex in operations for x in vertex.inputs}
     # Its result is the first that it does not use itself. A penalty's would come later.
     result = next((vertex for vertex in operations if vertex not in used), members[-1])
-    rows = [Row(result.name, show(result.value)), *shading.rows(result, f"{result.name}.grad")]
+    name = result.name.removeprefix(f"{scope[-1]}.")
+    rows = [_row(name, result.value), *shading.rows(result, f"{name}.grad")]
     for vertex in [vertex for vertex in members if vertex.kind == "parameter"][:4]:
         rows += shading.rows(vertex, f"{vertex.name.rpartition('/')[2]}.grad")
     steps = [vertex.source.op.name for vertex in operations]
@@ -158,21 +182,3 @@ def _folded_scopes(
         for depth in range(len(scope), 0, -1)  # the outermost comes last, and wins
         if scope[depth - 1] in chosen
     }
-
-
-def _width_sideways(diagram: Diagram) -> int:
-    """Roughly how many characters wide the picture would be, running to the right."""
-    widest: dict[int, int] = {}
-    for box, level in zip(diagram.boxes, _levels(diagram), strict=True):
-        lines = [box.title + box.note]
-        lines += [row.label + line for row in box.rows for line in row.text.split("\n")]
-        widest[level] = max(widest.get(level, 0), *map(len, lines))
-    return sum(width + 6 for width in widest.values())  # with the margins and an arrow
-
-
-def _levels(diagram: Diagram) -> list[int]:
-    """The length of the longest path from each box to the result."""
-    levels = [0] * len(diagram.boxes)
-    for arrow in reversed(diagram.arrows):
-        levels[arrow.tail] = max(levels[arrow.tail], levels[arrow.head] + 1)
-    return levels

@@ -1,9 +1,8 @@
 """A graph as people see it: every value that took part, with a kind and a name of its own."""
 
-import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +22,11 @@ class Vertex:
     scope: tuple[str, ...]
     inputs: list["Vertex"] = field(default_factory=list)  # empty where the graph was cut
     name: str = ""
+
+    @property
+    def is_penalty(self) -> bool:
+        """Whether it is a single number that a layer made, as from its weights."""
+        return bool(self.scope and self.inputs) and not np.ndim(self.value)
 
     @property
     def symbol(self) -> str:
@@ -97,17 +101,40 @@ def _give_names(vertices: list[Vertex], names: Mapping[str, object]) -> None:
     given = {id(x): name for name, x in names.items() if not name.startswith("_")}
     named = [vertex for vertex in vertices if vertex.kind != "constant"]
     uses: Counter[str] = Counter()
-    for vertex in named:
-        own = vertex.source.name if isinstance(vertex.source, Tensor) else None
-        if name := str(own or given.get(id(vertex.source), "")):
+
+    def give(vertex: Vertex, name: str) -> None:
+        if name and not vertex.name:
             vertex.name = f"{name}#{uses[name] + 1}" if name in uses else name
             uses[name] += 1
 
-    root = vertices[-1]
-    if not root.name and root.inputs and np.size(root.value) == 1 and "loss" not in uses:
-        root.name = "loss"
-    counters = {kind: itertools.count(1) for kind in PREFIXES}
     for vertex in named:
+        own = vertex.source.name if isinstance(vertex.source, Tensor) else None
+        give(vertex, str(own or given.get(id(vertex.source), "")))
+    for vertex, name in _course_names(vertices):
+        give(vertex, name)
+    if (root := vertices[-1]).inputs and np.size(root.value) == 1 and "loss" not in uses:
+        give(root, "loss")
+
+    counts: Counter[str] = Counter()
+    for vertex in named:
+        stem = ".".join([*vertex.scope[-1:], PREFIXES[vertex.kind]])
         while not vertex.name:
-            name = f"{PREFIXES[vertex.kind]}{next(counters[vertex.kind])}"
-            vertex.name = "" if name in uses else name
+            counts[stem] += 1
+            give(vertex, "" if (name := f"{stem}{counts[stem]}") in uses else name)
+
+
+def _course_names(vertices: list[Vertex]) -> Iterator[tuple[Vertex, str]]:
+    """A network reads x, and each of its layers computes xW, then z = xW + b, then a = g(z)."""
+    results = {x for v in vertices for x in v.inputs if v.scope[: len(x.scope)] != x.scope}
+    for vertex in (vertex for vertex in vertices if vertex.inputs):
+        if vertex.source.op.name.endswith("_cross_entropy") and vertex.inputs[-1].kind == "input":
+            yield vertex.inputs[-1], "y"
+        if not vertex.scope:
+            continue
+        layer, step = vertex.scope[-1], (vertex.source.op.name, vertex.inputs[-1].name)
+        if vertex.inputs[0] is vertices[0] and vertices[0].kind == "input":
+            yield vertices[0], "x"
+        if role := {("matmul", f"{layer}/kernel"): "xW", ("add", f"{layer}/bias"): "z"}.get(step):
+            yield vertex, f"{layer}.{role}"
+        elif vertex in results or vertex is vertices[-1]:
+            yield vertex, f"{layer}.{'penalty' if vertex.is_penalty else 'a'}"
