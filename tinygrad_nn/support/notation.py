@@ -60,8 +60,6 @@ def call(
             return Formula(f"{operand.binding(ATOM)}**{literal(rest[0]).binding(UNARY)}", level)
         left = operand.binding(level + 1 if level == COMPARE else level)
         return Formula(f"{left} {symbol} {literal(rest[0]).binding(level + 1)}", level)
-    if name == "affine":
-        return call("add", [call("matmul", [first, rest[0]]), rest[1]])
     if name in PREFIX:
         return Formula(PREFIX[name] + operand.binding(POWER), UNARY)
     if name == "getitem":
