@@ -100,6 +100,13 @@ def test_native_functions_are_as_accurate_as_numpy(function, dtype):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+def test_a_long_float32_sum_keeps_its_digits(engine):
+    x = np.full(3_000_000, 0.1, np.float32)
+    (got,), _ = replayed(lambda state, batch: ([], batch[0].sum()), [], [x], engine)
+    assert got == pytest.approx(300_000, rel=1e-6)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
 def test_a_nan_is_never_dropped(engine):
     def step(state, batch):
         (x,) = batch

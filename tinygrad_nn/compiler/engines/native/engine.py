@@ -8,7 +8,7 @@ from functools import partial
 from tinygrad_nn.compiler.engines import numpy_engine
 from tinygrad_nn.compiler.engines.costs import native_seconds
 from tinygrad_nn.compiler.engines.memory import Memory, Workspace
-from tinygrad_nn.compiler.engines.native import loops, products
+from tinygrad_nn.compiler.engines.native import loops, products, rows
 from tinygrad_nn.compiler.engines.native.driver import Table, entry_points
 from tinygrad_nn.compiler.engines.native.formulas import is_native
 from tinygrad_nn.compiler.engines.native.ir import Function, Processor
@@ -22,9 +22,9 @@ WRITERS = {
     "map": loops.write_loops,
     "reduce": loops.write_loops,
     "tiles": products.write_tiles,
-    "argmax": loops.write_argmax,
-    "gather": loops.write_lookup,
-    "scatter": loops.write_lookup,
+    "argmax": rows.write_argmax,
+    "gather": rows.write_lookup,
+    "scatter": rows.write_lookup,
 }
 HANDOVER = 5e-7  # seconds, to give a thread its part of a kernel
 
@@ -107,12 +107,12 @@ class NativeCode:
     def _table(
         self, kernels: list[Kernel], memory: Memory, streams: Memory
     ) -> Callable[[int], None]:
-        arrays, rows = memory | streams, []
+        arrays, table = memory | streams, []
         for kernel in kernels:
             places = []
             for view in kernel.stored_views():
                 array = arrays[view.buffer]
                 places.append(array.ctypes.data + view.offset * array.itemsize)
                 places.append(array.strides[0] if view.buffer in streams else 0)
-            rows.append((self._addresses[kernel], _most_parts(kernel), places))
-        return Table(rows, arrays).run
+            table.append((self._addresses[kernel], _most_parts(kernel), places))
+        return Table(table, arrays).run

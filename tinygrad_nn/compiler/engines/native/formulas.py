@@ -16,7 +16,6 @@ LN2_HIGH, LN2_LOW = 0.693145751953125, 1.4286068203094173e-06  # k · LN2_HIGH i
 
 # What schedules and Adam apply to single numbers. On more than a FEW, NumPy's vectors are quicker.
 FEW = 128
-C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 C_NAMES = {np.power: "pow", np.cos: "cos", np.sin: "sin", np.floor: "floor", np.ceil: "ceil"}
 
 
@@ -40,13 +39,13 @@ def is_native(step: Instruction) -> bool:
 
 def apply(function: Any, operands: Sequence[Value], dtype: np.dtype) -> Value:
     if function is np.astype:
-        return _cast(operands[0], dtype)
+        return cast(operands[0], dtype)
     if function in C_NAMES:
         return _call_c(C_NAMES[function], operands)
     return function(*operands) if function in OPCODES else FORMULAS[function][1](*operands)
 
 
-def _cast(x: Value, dtype: Any) -> Value:
+def cast(x: Value, dtype: Any) -> Value:
     old, new = x.dtype, np.dtype(dtype)
     if new in (old, BOOL):
         return x if old == new else x != 0
@@ -65,13 +64,14 @@ def _cast(x: Value, dtype: Any) -> Value:
 
 def _call_c(name: str, operands: Sequence[Value]) -> Value:
     """The function is called by its address, which leaves no name for a linker to miss."""
-    x, address = operands[0], ctypes.cast(C_LIBRARY[name], ctypes.c_void_p).value
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    x, address = operands[0], ctypes.cast(library[name], ctypes.c_void_p).value
     kind = f"double ({', '.join(['double'] * len(operands))})*"
     callee, results = x.code.line(f"inttoptr i64 {address} to {kind}"), []
     for lane in range(x.lanes):
-        arguments = ", ".join(str(_cast(each.lane(lane), float)) for each in operands)
+        arguments = ", ".join(str(cast(each.lane(lane), float)) for each in operands)
         results.append(x.code.value(f"call double {callee}({arguments})", np.dtype(float)))
-    return _cast(packed(results, x.lanes), x.dtype)
+    return cast(packed(results, x.lanes), x.dtype)
 
 
 def _polynomial(x: Value, coefficients: list[float]) -> Value:
@@ -120,7 +120,7 @@ def _log(x: Value) -> Value:
     bits = where(is_denormal, x * 2.0**info.nmant, x).converted("bitcast", whole)
     power = (bits - int(x.dtype.type(0.5**0.5).view(whole))).combined("ashr", info.nmant)
     m = (bits - power.combined("shl", info.nmant)).converted("bitcast", x.dtype)
-    k = _cast(_cast(power, np.int32), x.dtype) - where(is_denormal, info.nmant, x.like(0))
+    k = cast(cast(power, np.int32), x.dtype) - where(is_denormal, info.nmant, x.like(0))
     s, series = (m - 1) / (m + 1), [2 / (2 * n + 1) for n in range(5 if whole == "i4" else 11)]
     result = k.intrinsic("fmuladd", math.log(2), s * _polynomial(s * s, series))
     at_the_edge = where(x == 0, -np.inf, where(x < 0, np.nan, x))

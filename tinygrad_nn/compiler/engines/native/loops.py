@@ -1,16 +1,19 @@
 """Write a kernel of maps and reductions as one nest of loops, with vectors along one axis."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.compiler.engines.native.formulas import apply
-from tinygrad_nn.compiler.engines.native.ir import INDEX, Axis, Function, Totals, Value, where
+from tinygrad_nn.compiler.engines.native.formulas import apply, cast
+from tinygrad_nn.compiler.engines.native.ir import Axis, Function, Pointer, Totals, Value, where
 from tinygrad_nn.compiler.plan.fusion import Kernel
 from tinygrad_nn.compiler.plan.lowering import Instruction
 from tinygrad_nn.compiler.plan.views import View, collapsed
+
+Strides = dict[View, tuple[int, ...]]
+Places = dict[View, tuple[Pointer, int]]  # where a vector starts, and how far apart its lanes are
+
+LONG_SUM = 2**15  # terms; past this, a float32 total would begin to drop their last digits
 
 
 def write_loops(code: Function, kernel: Kernel) -> None:
@@ -31,19 +34,26 @@ def write_loops(code: Function, kernel: Kernel) -> None:
 
 
 def write_maps(
-    code: Function, steps: list[Instruction], held: dict[View, Value], load: Callable, lanes: int
-) -> None:
-    """Compute one vector of each map. `held` has the views that are in registers, and grows."""
+    code: Function, steps: list[Instruction], lanes: int, places: Places, made: dict[View, Value]
+) -> dict[View, Value]:
+    """Compute one vector of each map, and store those that have `places`. Give all that it held.
+
+    `made` has the results that are in registers already.
+    """
+    held, written = dict(made), dict(made)
     for step in steps:
         for view in step.reads():
             if view not in held:
-                held[view] = load(view)
+                held[view] = places[view][0].load(lanes, places[view][1])
         if step.kind == "map":
             operands = [
                 held[x] if isinstance(x, View) else code.constant([x.item()] * lanes, x.dtype)
                 for x in step.inputs
             ]
-            held[step.out] = apply(step.function, operands, step.out.dtype)
+            held[step.out] = written[step.out] = apply(step.function, operands, step.out.dtype)
+    for view in filter(places.__contains__, written):
+        places[view][0].store(written[view], places[view][1])
+    return held
 
 
 def widest(length: int, limit: int) -> int:
@@ -51,41 +61,30 @@ def widest(length: int, limit: int) -> int:
     return 2 ** (min(length, limit).bit_length() - 1)
 
 
-Strides = dict[View, tuple[int, ...]]
-
-
 def _write_nest(
     code: Function, kernel: Kernel, axes: list[Axis], along: int, strides: Strides, skip: int
 ) -> None:
     """The axes that are reduced go innermost, so that their totals stay in registers."""
     reductions = [step for step in kernel.instructions if step.kind == "reduce"]
-    inner = _reduced_axes(kernel, strides)
+    inner, lanes = _reduced_axes(kernel, strides), axes[along].block
     outer = [axis for axis in range(len(axes)) if axis not in inner]
-    written = {step.out: None for step in kernel.instructions if step.kind == "map"}
-    lanes = axes[along].block
-    pointers = {v: code.pointers[v].moved([skip], [strides[v][along]]) for v in strides}
-    initial = [code.constant([_identity(step)] * lanes, step.out.dtype) for step in reductions]
+    is_long = math.prod(axes[axis].length for axis in inner) > LONG_SUM
+    initial = [_identity(code, step, lanes, is_long) for step in reductions]
+    origins = {view: code.pointers[view].moved([skip], [strides[view][along]]) for view in strides}
 
-    def moved(pointers: dict[View, Any], numbers: list[int], turns: list[Value]) -> dict[View, Any]:
-        index = [axes[axis].start(turn) for axis, turn in zip(numbers, turns, strict=True)]
-        return {v: p.moved(index, [strides[v][n] for n in numbers]) for v, p in pointers.items()}
+    def moved(old: dict[View, Pointer], by: list[int], turns: list[Value]) -> dict[View, Pointer]:
+        index = [axes[axis].start(turn) for axis, turn in zip(by, turns, strict=True)]
+        return {view: old[view].moved(index, [strides[view][a] for a in by]) for view in old}
 
     def one_result(turns: list[Value]) -> None:
-        starts = moved(pointers, outer, turns)
+        starts = moved(origins, outer, turns)
 
         def one_vector(turns: list[Value], totals: Totals) -> Totals:
-            here = moved(starts, inner, turns)
-            held: dict[View, Value] = {}
-            write_maps(
-                code,
-                kernel.instructions,
-                held,
-                lambda v: here[v].load(lanes, strides[v][along]),
-                lanes,
-            )
-            for view in filter(strides.__contains__, written):
-                here[view].store(held[view], strides[view][along])
-            terms = [held[step.inputs[0]] for step in reductions]
+            places = {v: (p, strides[v][along]) for v, p in moved(starts, inner, turns).items()}
+            held = write_maps(code, kernel.instructions, lanes, places, {})
+            terms = [
+                cast(held[s.inputs[0]], t.dtype) for s, t in zip(reductions, totals, strict=True)
+            ]
             if along in inner and axes[along].length % lanes:
                 is_new = _new_lanes(axes[along], turns[inner.index(along)])
                 terms = [where(is_new, *pair) for pair in zip(terms, initial, strict=True)]
@@ -93,11 +92,11 @@ def _write_nest(
 
         totals = code.fold([axes[axis] for axis in inner], one_vector, initial)
         for step, total in zip(reductions, totals, strict=True):
-            while along in inner and total.lanes > 1:  # fold the vector in half
-                half = total.lanes // 2
-                halves = (total.shuffled(total, range(n, n + half)) for n in (0, half))
-                total = _combined(step, *halves)
-            starts[step.out].store(total, strides[step.out][along])
+            while along in inner and (half := total.lanes // 2):  # fold the vector in half
+                total = _combined(
+                    step, *(total.shuffled(total, range(n, n + half)) for n in (0, half))
+                )
+            starts[step.out].store(cast(total, step.out.dtype), strides[step.out][along])
 
     code.each([axes[axis] for axis in outer], one_result)
 
@@ -113,15 +112,13 @@ def _new_lanes(axis: Axis, turn: Value) -> Value:
     return where(turn == axis.turns - 1, mask, True)
 
 
-def _identity(step: Instruction) -> Any:
+def _identity(code: Function, step: Instruction, lanes: int, is_long: bool) -> Value:
     """Where a reduction starts from."""
+    dtype, is_real = step.out.dtype, step.out.dtype.kind == "f"
     if step.function is np.add:
-        return 0
-    dtype = step.out.dtype
-    low, high = (
-        (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    )
-    return low if step.function is np.maximum else high
+        return code.constant([0] * lanes, np.dtype(float) if is_real and is_long else dtype)
+    ends = (-np.inf, np.inf) if is_real else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return code.constant([ends[step.function is np.minimum]] * lanes, dtype)
 
 
 def _reduced_axes(kernel: Kernel, strides: Strides) -> list[int]:
@@ -161,11 +158,7 @@ def _cheapest_vectors(
 def transposes(step: Instruction) -> bool:
     """Whether it is a copy that reads along one long axis and writes along another."""
     source, target = step.inputs[0], step.out
-    if (
-        step.function is not np.astype
-        or not isinstance(source, View)
-        or source.dtype != target.dtype
-    ):
+    if step.function is not np.astype or not step.reads() or source.dtype != target.dtype:
         return False
     runs = {view.strides.index(1) for view in (source, target) if 1 in view.strides}
     return target.dtype.kind == "f" and len(runs) == 2 and min(target.shape[a] for a in runs) >= 4
@@ -194,47 +187,3 @@ def _write_transposition(code: Function, shape: tuple[int, ...], strides: Stride
             end.moved([n], [writing[down]]).store(row)
 
     code.each(axes, one_square)
-
-
-def write_argmax(code: Function, kernel: Kernel) -> None:
-    (step,) = kernel.instructions
-    rows, width = step.inputs[0].shape
-
-    def one_row(i: list[Value]) -> None:
-        row = code.pointers[step.inputs[0]].moved(i, [width])
-
-        def one_entry(j: list[Value], best: Totals) -> Totals:
-            (place, top), x = best, row.moved(j, [1]).load()
-            wins = (x > top) | ((x != x) & (top == top))  # the first NaN beats everything
-            return where(wins, j[0], place), where(wins, x, top)
-
-        place, _ = code.fold([Axis(width)], one_entry, [code.constant([0], INDEX), row.load()])
-        code.pointers[step.out].moved(i, [1]).store(place)
-
-    code.each([Axis(rows)], one_row)
-
-
-def write_lookup(code: Function, kernel: Kernel) -> None:
-    """A gather or a scatter. These alone take a position from the data, so they check it."""
-    (step,) = kernel.instructions
-    source, numbers, target = (code.pointers[view] for view in (*step.inputs, step.out))
-    is_gather = step.kind == "gather"
-    height, width = (step.inputs[0] if is_gather else step.out).shape
-    full = code.processor.vector_bytes // step.out.dtype.itemsize
-    across = Axis(width, widest(width, full) if is_gather else math.gcd(width, full))
-
-    def one_row(turns: list[Value], _: Totals) -> Totals:
-        number = numbers.moved(turns, [1]).load()
-        code.return_if((number < -height) | (number >= height), height)
-        i, row = turns[0], where(number < 0, number + height, number)
-
-        def one_vector(turns: list[Value], _: Totals) -> Totals:
-            j = across.start(turns[0])
-            value = source.moved([row if is_gather else i, j], [width, 1]).load(across.block)
-            place = target.moved([i if is_gather else row, j], [width, 1])
-            place.store(value if is_gather else place.load(across.block) + value)
-            return ()
-
-        return code.fold([across], one_vector, ())
-
-    code.fold([Axis(step.inputs[1].size)], one_row, ())

@@ -77,14 +77,12 @@ def _is_crowded(x: View, axis: int) -> bool:
 def _as_loops(a: View, b: View, out: View) -> Iterator[Instruction]:
     """With a vector, no entry of the matrix is used twice, so a tile has nothing to save."""
     shape = (*out.shape[:-1], a.shape[-1], out.shape[-1])
-    a, b, total = (
-        x.at(index).broadcast_to(shape)
-        for x, index in [
-            (a, np.s_[..., None]),
-            (b, np.s_[..., None, :, :]),
-            (out, np.s_[..., None, :]),
-        ]
+    with_all_axes = (
+        a.at(np.s_[..., None]),
+        b.at(np.s_[..., None, :, :]),
+        out.at(np.s_[..., None, :]),
     )
+    a, b, total = (x.broadcast_to(shape) for x in with_all_axes)
     terms = View.new(shape, out.dtype) if shape[-2] > 1 else total
     yield Instruction("map", terms, [a, b], np.multiply)
     if terms is not total:
@@ -159,7 +157,6 @@ def write_tiles(code: Function, kernel: Kernel) -> None:
     down, across = Axis(m, height), Axis(n, width)
     columns = [min(j, width - lanes) for j in range(0, width, lanes)]
     cells = [(i, j) for i in range(height) for j in columns]
-    written = {step.out: None for step in kernel.instructions if step.out in code.pointers}
     views = [view for view in (out, *Kernel(ending).views()) if view in code.pointers]
     # The outer loop is over the larger matrix, so that the smaller is the one that is read again.
     order = 1 if _bytes(b) <= max(NEAREST_CACHE, min(NEXT_CACHE, _bytes(a))) or stack else -1
@@ -184,12 +181,7 @@ def write_tiles(code: Function, kernel: Kernel) -> None:
         totals = code.fold([Axis(a.shape[-1])], one_term, zeros)
         corners = {v: code.pointers[v].moved([*layer, top, left], v.strides) for v in views}
         for cell, total in zip(cells, totals, strict=True):
-            here = {view: corners[view].moved(cell, view.strides[-2:]) for view in views}
-            held = {out: total}
-            write_maps(
-                code, ending, held, lambda v, here=here: here[v].load(lanes, v.strides[-1]), lanes
-            )
-            for view in written:
-                here[view].store(held[view])
+            places = {v: (corners[v].moved(cell, v.strides[-2:]), v.strides[-1]) for v in views}
+            write_maps(code, ending, lanes, places, {out: total})
 
     code.each([*map(Axis, stack), *[down, across][::order]], one_tile)
