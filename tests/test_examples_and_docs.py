@@ -14,9 +14,11 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def run(script, folder, *options):
-    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1"}
+    environment = os.environ | {"MPLBACKEND": "Agg", "PYTHONIOENCODING": "cp1252"}  # as on Windows
     command = [sys.executable, script, *options]
-    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    result = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, encoding="cp1252"
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -31,7 +33,7 @@ def test_example(example, tmp_path):
     output = run(example, tmp_path, *["--quick"] * is_long)
     assert output.strip()
     if example.name == "digits.py":
-        assert float(re.search(r"numpy engine. Held-out accuracy: (.*)%", output)[1]) >= 90
+        assert float(re.search(r"numba engine. Held-out accuracy: (.*)%", output)[1]) >= 90
         assert "Gradient check passed" in output
         assert "layer2" in Path(re.search("drawn in (.*)", output)[1]).read_text(encoding="utf-8")
 

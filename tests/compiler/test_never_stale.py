@@ -7,6 +7,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn
+from tinygrad_nn.autograd.ops import OPS
 
 X, Y = np.random.default_rng(0).normal(size=(2, 16, 3))
 
@@ -119,6 +120,29 @@ def test_a_patched_class_is_not_built_in(monkeypatch):
     assert make().fit(X, Y, verbose=0).engine == "numpy"
     monkeypatch.setattr(nn.Dropout, "call", lambda self, x, training: x)
     assert make().fit(X, Y, verbose=0).engine == "eager"
+
+
+def halved(function):
+    return lambda *args, **options: function(*args, **options) / 2
+
+
+PATCHES = {
+    "rule": lambda patch: patch(OPS["tanh"], "rules", tuple(map(halved, OPS["tanh"].rules))),
+    "forward": lambda patch: patch(OPS["tanh"], "forward", halved(np.tanh)),
+    "function": lambda patch: patch(nn.layers.dropout, "drop", lambda x, rate: x / 2),
+    "code": lambda patch: patch(nn.layers.dropout.drop, "__code__", (lambda x, rate: x).__code__),
+    "new method": lambda patch: patch(nn.Dense, "__call__", halved(nn.Layer.__call__)),
+}
+
+
+@pytest.mark.parametrize("patch", PATCHES.values(), ids=PATCHES)
+def test_a_change_to_the_library_holds(patch, monkeypatch):
+    before = trained(make())
+    patch(monkeypatch.setattr)
+    np.testing.assert_allclose(trained(make()), trained(make("eager")), atol=1e-5)
+    assert abs(trained(make()) - before).max() > 1e-4
+    monkeypatch.undo()
+    assert make().fit(X, Y, verbose=0).engine != "eager"
 
 
 @pytest.mark.parametrize("engine", ["numpy", "numba"])

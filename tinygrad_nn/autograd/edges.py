@@ -1,6 +1,6 @@
 """The walk, written down one edge at a time, for explanations."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def edges(root: Tensor) -> list[Edge]:
     seed, found, totals = unit_seed(root), [], dict[Tensor, Array]()
     rule = CarefulRule(chain_rule, topological_order(root), seed)
 
-    def noting(node: Tensor, position: int, g: Array) -> Array:
+    def noting(node: Any, position: int, g: Array) -> Array:
         raw, x = rule(node, position, g), node.inputs[position]
         share = unbroadcast(raw, node, position)
         totals[x] = totals[x] + share if x in totals else share

@@ -89,8 +89,8 @@ class CarefulRule:
         if op.kind == "mixes" and used is not None and _is_known(used):
             # A NaN sent back from each used entry shows which of the input's entries it depends on.
             marks = np.where(np.broadcast_to(used, node.shape), np.nan, 0)
-            ones = [np.ones(np.shape(x), x.dtype) for x in (node.value, *values)]
-            return _unless_all(np.isnan(op.rules[position](marks, *ones, **node.options)))
+            tame = [np.ones(np.shape(x), x.dtype) for x in (node.value, *values)]
+            return _unless_all(np.isnan(op.rules[position](marks, *tame, **node.options)))
         return None
 
     def report(self, grads: dict[Node, Array]) -> None:
@@ -109,9 +109,9 @@ class CarefulRule:
 def may_have_spoiled(grads: dict[Node, Array]) -> bool:
     """Whether a leaf's gradient is not finite; or is a tracer, and so could turn out not to be."""
     for x, grad in grads.items():
-        if _is_end(x):
-            value = value_of(grad)
-            if isinstance(value, DuckArray) or not math.isfinite(np.vdot(value, value)):
+        if x.op is None or x.op.name == "argument":
+            grad = value_of(grad)
+            if isinstance(grad, DuckArray) or not math.isfinite(np.vdot(grad, grad)):
                 return True
     return False
 

@@ -59,7 +59,7 @@ class Leaf(Node):
     is_variable = False  # whether a derivative has been taken with respect to it
 
     _lent: np.ndarray | None = None  # the writable copy that `data` handed out
-    _grad: Array | None = None
+    _grad: Array | None
     _owns_grad = True  # if not, other nodes may hold the very same array
     _sources: Sources = {}
     _changed_at = _grad_at = 0  # by the clock
@@ -124,8 +124,8 @@ class Leaf(Node):
         return self._grad if self.changed_at() < self._grad_at else None
 
     def changed_at(self) -> int:
-        """When the value last changed. Reading the value notices any write through `data`."""
-        _ = self.value
+        if self._lent is not None:
+            _ = self.value  # which notices any write through `data`
         return self._changed_at
 
     def shaped_like_me(self, data: ArrayLike) -> Array:
@@ -156,16 +156,18 @@ class Leaf(Node):
 def store_gradients(grads: dict[Any, Array]) -> None:
     """Put one backward pass into `.grad`. Only a leaf adds it to what is there."""
     sources = {x.serial: weakref.ref(x) for x in grads if x.op is None}
-    earlier = {x: x._sources for x in grads if x.op is None and x.unused_grad() is not None}
-    passes = {id(old): (old, x._grad_at) for x, old in earlier.items()}  # each is looked at once
-    joined = {key: _joined(*old, sources) for key, old in passes.items()}
-    now = _latest_pass[0] = next(_clock)
+    joined: dict[int, tuple[Sources, Sources | None]] = {}  # each earlier pass is looked at once
     for x, grad in grads.items():
         if x.op is None:
-            both = joined[id(earlier[x])] if x in earlier else None
+            both = None
+            if x.unused_grad() is not None:
+                if id(x._sources) not in joined:
+                    joined[id(x._sources)] = x._sources, _joined(x._sources, x._grad_at, sources)
+                _, both = joined[id(x._sources)]
             grad = x._grad + grad if both else grad
-            x._sources, x._grad_at, x.is_variable = both or sources, now, True
+            x._sources, x._grad_at, x.is_variable = both or sources, next(_clock), True
         x._grad, x._owns_grad = grad, False
+    _latest_pass[0] = next(_clock)
 
 
 def _joined(earlier: Sources, made_at: int, latest: Sources) -> Sources | None:

@@ -1,7 +1,7 @@
 """Settings that hold inside a `with` block, separately in each thread."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import _GeneratorContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ scope: ContextVar[tuple[str, ...]] = ContextVar("scope", default=())
 
 @contextmanager
 def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give `variable` this value inside a `with` block, or inside a decorated function."""
     token = variable.set(value)
     try:
         yield
@@ -23,7 +24,7 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
-def no_grad() -> AbstractContextManager[None]:
+def no_grad() -> "_GeneratorContextManager[None]":
     """Compute values without recording a graph.
 
     >>> with tn.no_grad():

@@ -176,7 +176,8 @@ class RecordedCall:
                 raise ValueError(
                     f"The function uses {x.name or 'the Tensor that you passed'} itself, not its "
                     "own argument, so the gradient would leave that out. Compute from the "
-                    "function's parameters; or call loss.backward(), and read each weight's .grad."
+                    "function's parameters, as in model.with_weights(ps)(X); or call "
+                    "loss.backward(), and read each weight's .grad."
                 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from tinygrad_nn.autograd import infinities
 from tinygrad_nn.autograd.protocols import Node
 from tinygrad_nn.dispatch import Array
 
+N = TypeVar("N", bound=Node)
 Gradients = dict[Node, Array]
 ChainRule = Callable[[Node, int, Array], Array]
 
@@ -29,7 +31,7 @@ def walk(root: Node, seed: Array, rule: ChainRule = chain_rule, since: int = 0) 
     return grads
 
 
-def topological_order(root: Node, since: int = 0) -> list[Node]:
+def topological_order(root: N, since: int = 0) -> list[N]:
     """`root` and the tracked tensors behind it, each after its inputs: that is, oldest first.
 
     Going backward, a node's gradient is then complete before it is passed on. `tn.grad` gives
@@ -51,11 +53,11 @@ def unbroadcast(share: Array, node: Node, position: int) -> Array:
     """
     x = node.input_values[position]
     if share.shape != x.shape:
-        added = max(share.ndim - x.ndim, 0)
-        share = share.sum(axis=tuple(range(added))) if added else share
-        for axis, length in enumerate(x.shape):
-            if length == 1 and share.shape[axis : axis + 1] not in ((), (1,)):
-                share = share.sum(axis=axis, keepdims=True)
+        if (added := share.ndim - x.ndim) > 0:
+            share = share.sum(axis=tuple(range(added)) if added > 1 else 0)
+        if added >= 0 and share.shape != x.shape:
+            stretched = tuple(axis for axis, length in enumerate(x.shape) if length == 1)
+            share = share.sum(axis=stretched, keepdims=True)
         if share.shape != x.shape:
             shapes = f"shape {share.shape} for an input of shape {x.shape}"
             raise ValueError(f"Rule {position} of {node.op.name} returned {shapes}.")
@@ -82,4 +84,4 @@ def unit_seed(root: Node) -> Array:
             f"A gradient needs a single number, but this has shape {root.shape}. Take its .sum() "
             "or .mean() first, or use tn.jacobian."
         )
-    return np.ones_like(root.value)[()]
+    return np.ones(root.shape, root.dtype)[()]

@@ -11,6 +11,7 @@ from tinygrad_nn.data.numbers import as_array
 from tinygrad_nn.data.reading import check_paired, read, read_cells
 from tinygrad_nn.diagnose.splitting import count_rows
 from tinygrad_nn.dispatch import value_of
+from tinygrad_nn.nn.outputs import Answers
 from tinygrad_nn.support.text import suggest
 
 METRICS = {"misclassification": "misclassification rate", "squared": "squared error / 2"}
@@ -48,7 +49,7 @@ def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]
         y = read(y, "y", FLOAT, model.target_columns)
     y, outputs = _columns(read_cells(y, "y")), _columns(as_array(value_of(model.predict(X))))
     count_rows((outputs, y))
-    metric = metric or ("misclassification" if _classifies(model, outputs, y) else "squared")
+    metric = metric or ("misclassification" if _classifies(model, X, outputs, y) else "squared")
     if outputs.dtype.kind == "f" and not np.isfinite(outputs).all():
         return np.nan, metric
     if metric == "squared":
@@ -72,14 +73,15 @@ def _is_whole(array: np.ndarray) -> bool:
     return array.dtype.kind != "f" or np.array_equal(array, array.round())
 
 
-def _classifies(model: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
+def _classifies(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
     if outputs.size > y.size:  # a score for each class, against one label
         return True
     if isinstance(model, nn.Model):
         if isinstance(getattr(model, "loss", None), nn.losses.PerOutputLoss):
             return model.loss.is_classifier
-        last = getattr(model.layers[-1], "activation", None) if model.layers else None
-        return last in (nn.activations.sigmoid, nn.activations.softmax) and _is_whole(y)
+        answers = model.answers_for(X)
+        is_yes_or_no = hasattr(model, "loss") and answers.are_logits and not answers.one_class
+        return bool(answers.squash or is_yes_or_no) and _is_whole(y)
     if any(hasattr(model, sign) for sign in ("classes_", "_estimator_type", "__sklearn_tags__")):
         return hasattr(model, "classes_") or getattr(model, "_estimator_type", "") == "classifier"
     if "O" in (outputs.dtype.kind, y.dtype.kind):
@@ -95,18 +97,16 @@ def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any
         checks.check_labels(y, outputs.shape[-1])
         return decide(outputs, one_class=True), y
     y = checks.aligned(y, outputs.shape, outputs.shape, "Give y in the form that fit was given.")
-    if isinstance(model, nn.Model) and (hasattr(model, "loss") or y.shape[-1] == 1):
-        if hasattr(model, "loss"):  # it knows which targets make sense, and where to cut
-            model.loss.prepare(y, y.shape, FLOAT)
-        classes = model.predict_classes(X)
-        if classes.size < y.size:
-            return classes.ravel(), y.argmax(axis=-1).ravel()
-        return classes.reshape(y.shape), _says_yes(y, lowest=-1)
     if isinstance(model, nn.Model) or not _is_whole(outputs):
-        is_one_hot = y.shape[-1] > 1 and np.all(y.sum(axis=-1) == 1)
-        if is_one_hot:
-            return decide(outputs, one_class=True), y.argmax(axis=-1)
-        return decide(outputs, one_class=False), _says_yes(y)
+        answers = model.answers_for(X) if isinstance(model, nn.Model) else Answers(False)
+        if hasattr(model, "loss") and isinstance(model, nn.Model):
+            model.loss.prepare(y, y.shape, FLOAT)  # it knows which targets make sense
+            one_class = answers.one_class
+        else:
+            one_class = y.shape[-1] > 1 and bool(np.all(y.sum(axis=-1) == 1))
+        lowest = -1 if isinstance(model, nn.Model) else 0  # the hinge loss's no
+        truth = decide(y, one_class=True) if one_class else _says_yes(y, lowest)
+        return decide(outputs, one_class, answers.cut), truth
     if (y.dtype == object) != (outputs.dtype == object):
         raise ValueError(f"y is like {y.item(0)!r}, but the model predicts {outputs.item(0)!r}.")
     return outputs, y
@@ -115,4 +115,4 @@ def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any
 def _says_yes(y: np.ndarray, lowest: int = 0) -> np.ndarray:
     rule = "one output can only say yes or no. For quantities, pass metric='squared'."
     checks.refuse(~((lowest <= y) & (y <= 1)), y, "y", rule)
-    return y > 0.5
+    return decide(y, one_class=False)

@@ -93,8 +93,8 @@ def layer_health(model: nn.Model, X: Any, y: Any = None) -> Health:
     for probe in probes:
         probe.layer.call = probe
     for rows in batches(range(len(data)), BATCH):
-        x, labels = (data[rows], None) if y is None else data[rows]
+        x, *labels = [data[rows]] if y is None else data[rows]
         output = twin(x, training=False)
-        if y is not None and output.requires_grad:  # gradients add up over the batches
-            (twin.loss(labels, output) * (len(rows) / len(data))).backward()
+        if labels and output.requires_grad:  # gradients add up over the batches
+            (twin.loss(labels[0], output) * (len(rows) / len(data))).backward()
     return Health(probe.health() for probe in probes if probe.activation or probe.layer.weights)

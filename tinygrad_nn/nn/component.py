@@ -20,16 +20,17 @@ _names_used: Counter[str] = Counter()
 class Component:
     """A part of a model, which can be rebuilt from its `get_config()`."""
 
-    _made_by: functools.partial[Any]
+    _keywords: list[str]  # of a built-in's constructor
+    _made_by: functools.partial[Any]  # the call that made one of the user's
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("tinygrad_nn."):
-            BUILT_IN[cls.__name__] = cls
+            BUILT_IN[cls.__name__], cls._keywords = cls, _settings(cls)
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         self = super().__new__(cls)
         if is_built_in(cls):
-            _check_spelling(cls.__name__, options, _settings(cls))
+            _check_spelling(cls.__name__, options, cls._keywords)
         else:
             self._made_by = functools.partial(cls, *args, **options)
         return self
@@ -37,7 +38,7 @@ class Component:
     def get_config(self) -> dict[str, Any]:
         """The keyword arguments that would build this again."""
         if is_built_in(type(self)):
-            return {key: getattr(self, key) for key in _settings(type(self)) if hasattr(self, key)}
+            return {key: getattr(self, key) for key in self._keywords if hasattr(self, key)}
         names = list(inspect.signature(type(self).__init__).parameters)[1:]
         return dict(zip(names, self._made_by.args, strict=False)) | self._made_by.keywords
 
@@ -68,7 +69,6 @@ def takes(function: Callable[..., Any], parameter: str) -> bool:
     return parameter in inspect.signature(function).parameters
 
 
-@functools.lru_cache(256)
 def _settings(cls: Any) -> list[str]:
     """The keywords of the constructor, and of each parent's that it passes `**options` on to."""
     names = []

@@ -11,7 +11,7 @@ from tinygrad_nn.autograd.recipes import keeps_all
 from tinygrad_nn.data.checks import refuse
 from tinygrad_nn.data.classes import decide
 from tinygrad_nn.data.dataset import Dataset
-from tinygrad_nn.data.reading import read
+from tinygrad_nn.data.reading import named_columns, read
 from tinygrad_nn.dispatch import DuckArray
 from tinygrad_nn.nn.layers import Embedding, Layer
 from tinygrad_nn.nn.losses import Crossentropy, Loss
@@ -23,7 +23,7 @@ def features(model: Layer, X: Any, rows: int | None = None) -> Dataset:
     """X alone. `rows` is how many examples there should be, where that is known."""
     dtype, first = np.dtype(model.dtype), model.first_layer
     x = read(X, "X", dtype, model.columns or first.columns)
-    expected = model.input_shape[1:] if model.built else None
+    expected = model.input_shape[1:] if model.input_shape else None
     if isinstance(first, Embedding):
         first.check_tokens(x)
     if expected is None:
@@ -42,6 +42,12 @@ def features(model: Layer, X: Any, rows: int | None = None) -> Dataset:
 
 def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
     return all(wanted in (None, n) for n, wanted in zip(shape, declared, strict=True))
+
+
+def has_names(model: Layer, x: Any) -> bool:
+    """Whether `x` is a frame, or else names columns that the model knows, as a dict may."""
+    known = model.columns or model.first_layer.columns
+    return hasattr(x, "iloc") or bool(known and named_columns(x, "X", known))
 
 
 def with_batch_axis(model: Layer, x: Any, y: Any) -> Nest:
@@ -65,8 +71,8 @@ def labelled(model: Layer, loss: Loss, X: Any, y: np.ndarray) -> tuple[Dataset, 
     y = loss.prepare(y, (len(y), *output.shape[1:]), output.dtype)
     with no_grad():
         loss(y[: len(output)], output)  # does this kind of output suit this loss?
-    takes_probabilities = isinstance(loss, Crossentropy) and not loss.from_logits
-    if takes_probabilities and not range_of(output).is_probability and _can_stray(model, x):
+    is_known = range_of(output).is_probability
+    if isinstance(loss, Crossentropy) and not (loss.from_logits or is_known) and _strays(model, x):
         raise ValueError(f"The model's output can leave [0, 1]. {loss.fix}")
     return Dataset((x.nest, y), [x.dtypes, y.dtype]), output
 
@@ -110,7 +116,7 @@ def entries_per_example(model: Layer, x: Dataset) -> int:
 
 @no_grad()
 @np.errstate(all="ignore")
-def _can_stray(model: Layer, x: Dataset) -> bool:
+def _strays(model: Layer, x: Dataset) -> bool:
     """Whether other weights would take the output outside [0, 1]. One example of that is proof."""
     generator, twin = np.random.default_rng(0), model.copy_with({})
     for _ in range(8):

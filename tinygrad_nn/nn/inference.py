@@ -27,7 +27,7 @@ def start(
 ) -> tuple[Runner, Job]:
     """What to run, and with what: a few batches are not worth recording."""
     if size is None:
-        size = batch_size_for(model, x) if len(data) > 32 else 32
+        size = batch_size_for(model, x) if len(x) > 32 or x.arrays[0].size > 4096 else 32
     job = Job(step, data, whole_number("batch_size", size))
     if len(data) // job.batch_size < BATCHES_TO_REPAY_RECORDING:
         return Runner(model), job

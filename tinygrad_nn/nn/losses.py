@@ -46,11 +46,15 @@ class Loss(Component):
     ) -> Tensor:
         if is_tracked(y_true) and not is_tracked(y_pred):
             raise TypeError("The targets come first: write loss(y_true, y_pred).")
-        check_paired(y_true, y_pred, sample_weight)
+        if not isinstance(y_true, np.ndarray):
+            check_paired(y_true, y_pred, sample_weight)
         outputs = as_tensor(y_pred)
         if outputs.shape[-1:] == (1,) and is_lone_softmax(outputs):
             raise ValueError(ONE_UNIT)
         targets = self.prepare(_as_array(y_true), outputs.shape, outputs.dtype)
+        if isinstance(self, PerOutputLoss) and not isinstance(targets, Tensor):
+            targets = Tensor.holding(targets, outputs.precision)
+            targets.name = "y"  # for pictures
         losses = as_tensor(self.call(targets, outputs))
         return (losses if sample_weight is None else _weighted(losses, sample_weight)).mean()
 

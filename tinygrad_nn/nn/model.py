@@ -12,6 +12,7 @@ from tinygrad_nn.checking import Report
 from tinygrad_nn.data.classes import decide
 from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.data.reading import column_names
+from tinygrad_nn.dispatch import DuckArray
 from tinygrad_nn.nn import examples, inference, losses, optimizers
 from tinygrad_nn.nn import metrics as metrics_module
 from tinygrad_nn.nn.callbacks import Callback, Callbacks, History
@@ -20,6 +21,7 @@ from tinygrad_nn.nn.compiled.runner import ENGINES, runner_for
 from tinygrad_nn.nn.component import Choice, number, spellchecked, whole_number
 from tinygrad_nn.nn.fit import Job, described, figures, fit
 from tinygrad_nn.nn.layers import Layer
+from tinygrad_nn.nn.outputs import Answers
 from tinygrad_nn.nn.picture import describe_model
 from tinygrad_nn.nn.saving.models import save_model
 from tinygrad_nn.nn.steps import Learner
@@ -48,9 +50,6 @@ class Model(Learner):
     """
 
     history: History | None = None
-    # Shuffling and dropout have a stream of their own, saved so that training can resume.
-    generator: np.random.Generator | None = None
-    generator_origin: np.random.Generator | None = None
 
     @spellchecked
     def compile(
@@ -202,12 +201,14 @@ class Model(Learner):
         >>> model.predict_classes([[-5], [5]])
         array([0, 1])
         """
-        rows = examples.features(self, x)
-        output = examples.first_output(self, rows)
-        answers = self.loss.answers(output) if hasattr(self, "loss") else losses.unaided(output)
-        outputs = inference.predictions(self, rows, None)
+        answers, outputs = self.answers_for(x), self.predict(x)
         classes = decide(outputs, answers.one_class, answers.cut).astype(np.int64)
         return classes[:, 0] if classes.shape[1:] == (1,) else classes
+
+    def answers_for(self, x: Data) -> Answers:
+        """How the outputs for such data are read as classes: by what made them, and by the loss."""
+        output = examples.first_output(self, examples.features(self, x))
+        return self.loss.answers(output) if hasattr(self, "loss") else losses.unaided(output)
 
     def gradcheck(self, x: Data, y: Data, **options: Any) -> Report:
         """`tn.gradcheck` of the loss in every trainable weight, on a float64 copy of the model.
@@ -255,7 +256,7 @@ class Model(Learner):
         return named[name]
 
     def __call__(self, x: Nest, *args: Any, **options: Any) -> Any:
-        if hasattr(type(x), "iloc"):  # a data frame or a series, whose names must be matched
+        if not isinstance(x, np.ndarray | DuckArray) and examples.has_names(self, x):
             frame, x = x, examples.features(self, x).nest
             if options.get("training"):
                 self._note_columns(frame)

@@ -130,9 +130,10 @@ class Optimizer(Component):
     def learning_rate(self, rate: Rate) -> None:
         if isinstance(rate, Iterable) and not isinstance(rate, str | Tensor | np.ndarray):
             raise TypeError(f"The rate comes first: write {type(self).__name__}(params=...).")
-        if not callable(rate):
-            rate = Tensor(number("learning_rate", rate), requires_grad=False)
-        self._rate = rate
+        if callable(rate):
+            self._rate = rate
+        else:
+            self._rate = Tensor(number("learning_rate", rate), requires_grad=False)
 
     lr = learning_rate
 
@@ -239,7 +240,7 @@ class Adam(Optimizer):
     def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
         m, v = memory
         m = m + (g - m) * (1 - self.beta_1)
-        v = v + (np.square(g) - v) * (1 - self.beta_2)
+        v = v + (g * g - v) * (1 - self.beta_2)
         return w - m * lr / (np.sqrt(v) + self.epsilon), m, v
 
     def step_size(self, lr: Array, t: Array) -> Array:

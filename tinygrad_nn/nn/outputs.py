@@ -13,10 +13,11 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops import OPS, neural
 from tinygrad_nn.autograd.recipes import LONGEST, Recipe, is_squash
+from tinygrad_nn.autograd.tensor import Formula
 from tinygrad_nn.autograd.transforms import as_it_was
 from tinygrad_nn.dispatch import Array, DuckArray
 
-RISING = {"exp": np.exp, "tanh": np.tanh, "relu": neural.relu}
+RISING: dict[str, Formula] = {"exp": np.exp, "tanh": np.tanh, "relu": neural.relu}
 
 
 class Range(NamedTuple):
@@ -30,6 +31,9 @@ class Range(NamedTuple):
     @property
     def is_probability(self) -> bool:
         return self.low >= 0 and self.high <= 1 + 1e-12  # a mean's rounding, and no more
+
+
+ANY = Range()
 
 
 class Answers(NamedTuple):
@@ -51,23 +55,24 @@ def range_of(output: Tensor) -> Range:
     >>> range_of(tn.sigmoid(Tensor([[1.0, 2.0]]))[:, 0] / 2)[:3]
     (0.0, 0.5, 'sigmoid')
     """
-    known: dict[Tensor, Range] = {}
+    return _range_of(output, output.value, {}, 0)
 
-    def visit(x: Any, value: Array, depth: int) -> Range:
-        if not isinstance(x, Tensor) or not (made := _making_of(x)) or depth > LONGEST:
-            return _range_of_source(x, value)
-        if is_squash(made.op):
-            return Range(0.0, 1.0, made.op.name, is_tight=True)
-        if made.op.kind not in ("entrywise", "moves", "collects"):
-            return Range()
-        if x not in known:
-            pairs = zip(made.inputs, made.input_values, strict=True)
-            parts = [visit(*pair, depth + 1) for pair in pairs]
+
+def _range_of(x: Any, value: Array, known: dict[Tensor, Range], depth: int) -> Range:
+    made = _making_of(x) if isinstance(x, Tensor) and depth < LONGEST else None
+    if made is None:
+        return _range_of_source(x, value)
+    if is_squash(made.op):
+        return Range(0.0, 1.0, made.op.name, is_tight=True)
+    if made.op.kind not in ("entrywise", "moves", "collects"):
+        return ANY
+    if x not in known:
+        pairs = zip(made.inputs, made.input_values, strict=True)
+        parts = [_range_of(*pair, known, depth + 1) for pair in pairs]
+        if made.op.name in RISING or any(part != ANY for part in parts):
             terms = np.size(made.input_values[0]) / max(x.size, 1)
             known[x] = _combined(made.op.name, made.op.kind, parts, terms)
-        return known[x]
-
-    return visit(output, output.value, 0)
+    return known.setdefault(x, ANY)
 
 
 def _making_of(x: Tensor) -> Recipe | None:
@@ -76,14 +81,14 @@ def _making_of(x: Tensor) -> Recipe | None:
 
 def _range_of_source(x: Any, value: Array) -> Range:
     """A constant is what it is. A mask stays a mask, and data without a minus sign is taken so."""
-    if getattr(value, "dtype", None) == np.dtype(bool):
-        return Range(0.0, 1.0)
-    if isinstance(value, DuckArray) or getattr(x, "requires_grad", False) or not np.size(value):
-        return Range()
+    if isinstance(x, Tensor) and (x.requires_grad or x.is_weight or x.recipe) or not np.size(value):
+        return ANY
+    if isinstance(value, DuckArray):
+        return Range(0.0, 1.0) if value.dtype == bool else ANY
     low, high = float(np.min(value)), float(np.max(value))
-    if isinstance(x, Tensor):
-        return Range(0.0) if low >= 0 else Range()
-    return Range(low, high, is_tight=low == high)
+    if isinstance(x, Tensor) and x.dtype != bool:
+        return Range(0.0) if low >= 0 else ANY
+    return Range(0.0, 1.0) if np.result_type(value).kind == "b" else Range(low, high)
 
 
 def _combined(name: str, kind: str, parts: Sequence[Range], terms: float) -> Range:
@@ -103,9 +108,9 @@ def _combined(name: str, kind: str, parts: Sequence[Range], terms: float) -> Ran
         with np.errstate(over="ignore"):
             return Range(*RISING[name](np.array(ends)).tolist())
     elif kind != "moves" and name not in ("where", "mean", "max", "min"):
-        return Range()
+        return ANY
     if any(map(math.isnan, ends)):
-        return Range()
+        return ANY
 
     varying = [part for part in parts if part.low < part.high]
     is_clamp = name == "where" and last[:2] != (0, 0)

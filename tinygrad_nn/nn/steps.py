@@ -32,6 +32,9 @@ class Learner(Layer):
     stop_training = False
     target_columns: list[str] | None = None
     is_model = True
+    # Shuffling and dropout have a stream of their own, saved so that training can resume.
+    generator: np.random.Generator | None = None
+    generator_origin: np.random.Generator | None = None
 
     def train_step(self, data: tuple[Nest, ...]) -> StepLogs:
         """Forward, backward and update, on (x, y) or (x, y, sample_weight). You may replace it."""
@@ -72,11 +75,11 @@ class Learner(Layer):
         >>> model.layers[0].kernel.grad.item()  # 2 · (ŷ − y) · x
         -6.0
         """
-        if y_pred is None:
-            check_paired(x, y, sample_weight)
-            y_pred = self(examples.with_batch_axis(self, x, y), training=training)
         if not isinstance(y, (np.ndarray, DuckArray)):
-            y = read(y, "y", y_pred.dtype, self.target_columns)
+            check_paired(x, y, sample_weight)
+            y = read(y, "y", np.dtype(self.dtype), self.target_columns)
+        if y_pred is None:
+            y_pred = self(examples.with_batch_axis(self, x, y), training=training)
         return sum(self.losses, self.loss(y, y_pred, sample_weight))
 
     def compute_metrics(

@@ -2,16 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 Nest = Any  # one value; or a list, tuple or dict of nests
 Path = tuple[Any, ...]  # the keys and positions that lead to a value
 
 CONTAINERS = (list, tuple, dict, deque)
 
 
-def paths(nest: Nest, kind: type[T] | tuple[type, ...] = object) -> list[tuple[Path, T]]:
+def paths(nest: Nest, kind: type | tuple[type, ...] = object) -> list[tuple[Path, Any]]:
     """Each value of this `kind` in `nest`, in order, with its place.
 
     >>> paths({"w": [-1, "x"], "b": 3}, int)
@@ -20,12 +19,18 @@ def paths(nest: Nest, kind: type[T] | tuple[type, ...] = object) -> list[tuple[P
     if not isinstance(nest, CONTAINERS):
         return [((), nest)] if isinstance(nest, kind) else []
     found: list[tuple[Path, Any]] = []
-    for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
-        if isinstance(item, CONTAINERS):
-            found += [((key, *path), leaf) for path, leaf in paths(item, kind)]
-        elif isinstance(item, kind):
-            found.append(((key,), item))
+    _search(nest, (kind, *CONTAINERS), (), found)
     return found
+
+
+def _search(nest: Nest, kinds: Any, place: Path, found: list[tuple[Path, Any]]) -> None:
+    for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
+        if not issubclass(type(item), kinds):
+            continue
+        if isinstance(item, CONTAINERS):
+            _search(item, kinds, (*place, key), found)
+        else:
+            found.append(((*place, key), item))
 
 
 def map_leaves(function: Callable[..., Any], nest: Nest, *others: Nest) -> Nest:

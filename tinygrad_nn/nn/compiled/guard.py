@@ -63,7 +63,7 @@ class Guard:
 
     def _of(self, x: object) -> Hashable:
         if x is None or isinstance(x, str | int | float | np.generic):
-            return type(x), x
+            return repr(x)
         if isinstance(x, Tensor | Component):
             return self._number(x)
         if any(x is function for function in activations.ALL):

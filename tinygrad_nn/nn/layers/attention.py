@@ -87,8 +87,8 @@ class MultiHeadAttention(Layer):
         k = self._heads(key, self.key_kernel, self.key_bias)
         v = self._heads(value, self.value_kernel, self.value_bias)
         scores = q @ k.mT * (1 / math.sqrt(self.key_dim))
-        allowed = np.tri(q.shape[2], k.shape[2], dtype=bool)
-        allowed = allowed if use_causal_mask or self.use_causal_mask else None
+        is_causal = use_causal_mask or self.use_causal_mask
+        allowed = np.tri(q.shape[2], k.shape[2], dtype=bool) if is_causal else None
         if attention_mask is not None:
             given = as_input(attention_mask, self.dtype, False) != 0
             given = given[:, None] if given.ndim == 3 else given

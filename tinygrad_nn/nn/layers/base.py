@@ -81,8 +81,12 @@ class Layer(Holder):
         box = () if self.is_model and outer_mode is None else (self.name,)
         if takes(type(self).call, "training"):
             options["training"] = training
-        with setting(is_training, training), setting(scope, scope.get() + box):
+        mode, place = is_training.set(training), scope.set(scope.get() + box)
+        try:
             out = self.call(x, *args, **options)
+        finally:
+            is_training.reset(mode)
+            scope.reset(place)
 
         self.output_shape = self.output_shape or shape_of(out)
         return out

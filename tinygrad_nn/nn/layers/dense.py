@@ -60,5 +60,6 @@ class Dense(Affine):
 
     def call(self, x: Tensor) -> Tensor:
         self.check_input(x)
-        z = x @ self.kernel + self.bias if self.use_bias else x @ self.kernel
-        return self.activation(z)
+        if self.bias is None:
+            return self.activation(x @ self.kernel)
+        return self.activation(x @ self.kernel + self.bias)

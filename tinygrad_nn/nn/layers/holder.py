@@ -20,14 +20,14 @@ from tinygrad_nn.support.nested import Path, paths
 class Holder(Component):
     name: str
     built: bool
-    awaits_input: bool
     _trainable = True
     _learns: dict[Tensor, bool]  # for each weight: true even while frozen; false for a running mean
     _regularizers: dict[Tensor, Callable[[Tensor], Tensor]]
 
     def members(self) -> dict[Holder, list[tuple[Path, Any]]]:
         """This layer and each layer inside it, with the Tensors and layers in its attributes."""
-        found, waiting = {}, [self]
+        found: dict[Holder, list[tuple[Path, Any]]] = {}
+        waiting: list[Holder] = [self]
         while waiting:
             if (layer := waiting.pop()) not in found:
                 found[layer] = paths(vars(layer), (Tensor, Holder))
@@ -145,6 +145,19 @@ class Holder(Component):
             raise ValueError(f"{self.name} has weights of shapes {expected}, not {given}.{advice}")
         for weight, value in zip(weights, values, strict=True):
             weight.data = value
+
+    def with_weights(self, weights: Iterable[Tensor | ArrayLike]) -> Self:
+        """A copy that computes with these in place of `trainable_weights`, for `grad` and `vmap`.
+
+        >>> model = nn.MLP([1, 1])
+        >>> tn.grad(lambda ws: model.with_weights(ws)([[3.0]]).sum())(model.get_weights())
+        [array([[3.]], dtype=float32), array([1.], dtype=float32)]
+        """
+        new = [x if isinstance(x, Tensor) else Tensor(x, requires_grad=False) for x in weights]
+        expected, given = ([x.shape for x in group] for group in (self.trainable_weights, new))
+        if given != expected:
+            raise ValueError(f"{self.name} trains weights of shapes {expected}, not {given}.")
+        return self.copy_with(dict(zip(self.trainable_weights, new, strict=True)))
 
     def copy_with(self, replacements: dict[Tensor, Tensor]) -> Self:
         """A deep copy that holds other Tensors in place of these, and has no history."""

@@ -12,6 +12,7 @@ from tinygrad_nn.data.reading import column_names, read
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
 from tinygrad_nn.nn.layers.base import Layer, blank_weights, is_training, only_shapes
+from tinygrad_nn.nn.layers.inputs import shape_of
 
 
 class PerFeature(Layer):
@@ -27,7 +28,9 @@ class PerFeature(Layer):
         return tuple(axis for axis in range(ndim) if axis not in self.axes(ndim))
 
     def per_feature(self, shape: Any, initializer: str, trainable: bool = True) -> Tensor:
-        return self.add_weight([shape[a] for a in self.axes(len(shape))], initializer, trainable)
+        return self.add_weight(
+            tuple(shape[a] for a in self.axes(len(shape))), initializer, trainable
+        )
 
     def lined_up(self, weight: Tensor, x: Tensor) -> Tensor:
         axes = self.axes(x.ndim)
@@ -60,7 +63,7 @@ class Normalization(PerFeature):
         """Measure `data`: the training set, and never the sets that are held out."""
         x = read(data, "The data", np.dtype(np.float64), self.columns).astype(float, copy=False)
         x = x.reshape(-1, 1) if x.ndim == 1 else x
-        self.build((None, *x.shape[1:]))
+        self.build(shape_of(x))
         axes = self.other_axes(x.ndim)
         mean, variance = x.mean(axes), x.var(axes)
         varies = np.ptp(x, axes) > 16 * np.spacing(abs(mean))  # by more than rounding alone

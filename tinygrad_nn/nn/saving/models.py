@@ -220,7 +220,7 @@ class _Reader:
             raise ValueError(f"{key} is {found}, but the model needs {wanted}.")
         return array[()]
 
-    def _compile(self, model: Learner, training: Json) -> None:
+    def _compile(self, model: Any, training: Json) -> None:
         optimizer, loss, metrics = (
             self.decoder.decode(training[part]) for part in ("optimizer", "loss", "metrics")
         )
@@ -231,7 +231,7 @@ class _Reader:
         model.optimizer.iterations.data = int(training["iterations"])
         for weight, stored in self._memories.items():
             steps, *memory = model.optimizer.memory_of(weight)
-            steps.data = int(stored.get("steps", training["iterations"]))  # format 1 had one count
+            steps.data = int(stored["steps"] if "steps" in stored else training["iterations"])
             for kept, key in zip(memory, stored["optimizer"], strict=True):
                 kept.value = self._array_for(weight, key).astype(weight.dtype)
 

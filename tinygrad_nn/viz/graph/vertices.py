@@ -127,8 +127,6 @@ def _course_names(vertices: list[Vertex]) -> Iterator[tuple[Vertex, str]]:
     """A network reads x, and each of its layers computes xW, then z = xW + b, then a = g(z)."""
     results = {x for v in vertices for x in v.inputs if v.scope[: len(x.scope)] != x.scope}
     for vertex in (vertex for vertex in vertices if vertex.inputs):
-        if vertex.source.op.name.endswith("_cross_entropy") and vertex.inputs[-1].kind == "input":
-            yield vertex.inputs[-1], "y"
         if not vertex.scope:
             continue
         layer, step = vertex.scope[-1], (vertex.source.op.name, vertex.inputs[-1].name)

@@ -1,0 +1,189 @@
+"""An update changes the weight that was meant, by the gradient that was meant, or is refused."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tinygrad_nn as tn
+from tinygrad_nn import Tensor, nn
+
+A = np.array([1.0, 2.0])
+FIX = r"Tensor\(a \* 0\.1\)"
+
+
+def step_under_no_grad(p):
+    with tn.no_grad():
+        p -= 0.1 * p.grad
+
+
+def step_while_recording(p):
+    p -= 0.1 * p.grad
+
+
+def step_through_data(p):
+    p.data = p.data - 0.1 * p.grad
+
+
+STEPS = [step_under_no_grad, step_while_recording, step_through_data, lambda p: nn.SGD(params=[p])]
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("make", [lambda t: t * 0.1, lambda t: t.reshape(2, 1), np.float32])
+def test_a_weight_that_is_no_leaf_is_refused(make, step):
+    W = Tensor(A).astype(make) if make is np.float32 else make(Tensor(A))
+    (W * W).sum().backward()
+    with pytest.raises((ValueError, TypeError), match=FIX):
+        step(W)
+
+
+class MadeInInit(nn.Model):
+    def __init__(self):
+        self.parts = {"w": [Tensor(A) * 0.1]}
+
+    def call(self, x):
+        return x * self.parts["w"][0]
+
+
+class MadeInBuild(nn.Layer):
+    def build(self, input_shape):
+        self.w = self.add_weight((2,)) * 0.1
+
+    def call(self, x):
+        return x * self.w
+
+
+def assigned_later():
+    model = nn.MLP([2, 2])
+    model.layers[0].bias = Tensor(A) / 2
+    return model
+
+
+@pytest.mark.parametrize("use", ["fit", "gradcheck"])
+@pytest.mark.parametrize(
+    "make", [MadeInInit, assigned_later, lambda: nn.Sequential([nn.Dense(2), MadeInBuild()])]
+)
+def test_a_model_refuses_a_weight_that_is_no_leaf(make, use):
+    model = make()
+    model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match=FIX):
+        getattr(model, use)([A], [A])
+
+
+def test_a_layer_may_keep_its_last_output():
+    class Keeping(nn.Model):
+        def __init__(self):
+            self.w = Tensor(1.0)
+
+        def call(self, x):
+            self.last = x * self.w
+            return self.last
+
+    model = Keeping()
+    model.compile(nn.SGD(0.25), "mse")
+    model.fit([1.0], [3.0], epochs=2, verbose=0)
+    assert model.weights == [model.w] and model.w.item() == 2.5  # halfway to 3, twice
+
+
+@pytest.mark.parametrize("f", [lambda ps: ps[0] ** 2 + ps[1] ** 2, lambda ps: ps[0] * ps[1]])
+def test_a_step_by_a_transforms_gradient_happens_or_is_refused(f):
+    ps = [Tensor(2.0), Tensor(2.0)]
+    grads = tn.grad(f)(ps)
+    expected = [2 - 0.1 * g.item() for g in grads]
+    for p, g in zip(ps, grads, strict=True):
+        with pytest.raises(ValueError, match="no_grad"):
+            p -= 0.1 * g
+        with tn.no_grad():
+            p -= 0.1 * g
+    assert_allclose([p.item() for p in ps], expected)
+
+
+def test_a_frozen_weight_is_updated_in_place_too():
+    model = nn.MLP([1, 1], kernel_initializer="ones")
+    model.trainable = False
+    with tn.no_grad():
+        for w in model.weights:
+            w += 1
+    assert model.predict([[1.0]]).item() == 3
+
+
+def pair():
+    g, d = Tensor(1.0), Tensor(1.0)
+    return g, d, nn.SGD(1.0, params=[g]), nn.SGD(1.0, params=[d])
+
+
+def test_a_gradient_starts_again_once_any_weight_behind_it_has_changed():
+    g, d, for_g, for_d = pair()
+    (10 * g * d).backward()
+    (g * 1).backward()
+    for_g.step()
+    (d * 1).backward()
+    for_d.step()
+    assert (g.item(), d.item()) == (1 - 11, 1 - 1)
+
+
+def test_one_pass_feeds_two_optimisers_and_passes_add_up_on_purpose():
+    g, d, for_g, for_d = pair()
+    data, other = Tensor(1.0), Tensor(5.0)
+    for _ in range(3):
+        (2 * g * d * data).backward()
+        (other * data).backward()  # another model, which shares the data and is stepped between
+        other.data -= 1
+    for_g.step()
+    for_d.step()
+    assert (g.item(), d.item()) == (1 - 6, 1 - 6)
+
+
+def test_a_generator_finds_the_mean_without_zero_grad():
+    rng, mean, w, b = np.random.default_rng(0), Tensor(0.0), Tensor(0.1), Tensor(0.0)
+    for_g, for_d = nn.SGD(0.05, params=[mean]), nn.SGD(0.2, params=[w, b])
+    for _ in range(600):
+        real, fake = rng.normal(3, 1, 64), rng.normal(size=64) + mean
+        (tn.softplus(-w * real - b) + tn.softplus(w * fake.detach() + b)).mean().backward()
+        for_d.step()
+        tn.softplus(-w * fake - b).mean().backward()
+        for_g.step()
+    assert mean.item() == pytest.approx(3, abs=0.3)
+
+
+def test_a_used_gradient_is_gone_after_the_next_pass():
+    a, b = Tensor(A), Tensor(A)
+    for loss in (lambda: a + b, lambda: a * 1, lambda: a * 1):
+        loss().sum().backward()
+        for p in (a, b):
+            p.data -= p.grad
+    assert_allclose([a.data, b.data], [A - 3, A - 1])
+
+
+def test_a_layer_that_is_thawed_after_its_optimiser_was_made_trains():
+    model = nn.MLP([1, 1], kernel_initializer="ones")
+    model.layers[0].kernel.trainable = False
+    optimizer = nn.SGD(0.5, params=model.parameters())
+    for expected in ([1, -0.5], [0.5, -1]):
+        model([[1.0]]).sum().backward()
+        optimizer.step()
+        assert [w.item() for w in model.weights] == expected
+        model.trainable = True
+
+
+@pytest.mark.parametrize("engine", ["eager", "numpy", "numba"])
+def test_adam_counts_each_weights_own_steps(engine, tmp_path):
+    model = nn.MLP([1, 1], kernel_initializer="zeros")
+    model.compile(nn.Adam(0.001), "mae", engine=engine)  # far from the target, a constant gradient
+    model.layers[0].kernel.trainable = False
+    model.fit(np.ones(300), np.full(300, 100), batch_size=1, verbose=0)
+    model.trainable = True
+    for _ in range(2):
+        assert model.fit(np.ones(10), np.full(10, 100), batch_size=1, verbose=0).engine == engine
+        model.save(tmp_path / "model")
+        model = nn.load_model(tmp_path / "model")
+    assert_allclose([w.item() for w in model.weights], [0.020, 0.320], rtol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["eager", "numpy", "numba"])
+@pytest.mark.parametrize("clip", ["clipnorm", "global_clipnorm"])
+@pytest.mark.parametrize("dtype, size", [("float32", 1e10), ("float64", 1e100)])
+def test_a_huge_gradient_is_clipped(dtype, size, clip, engine):
+    model = nn.MLP([2, 1], kernel_initializer="ones", use_bias=False, dtype=dtype)
+    model.compile(nn.SGD(0.5, **{clip: 1}), "mse", engine=engine)
+    assert model.fit([[3 * size, 4 * size]], [0], verbose=0).engine == engine
+    assert_allclose(model.get_weights()[0].ravel(), [1 - 0.3, 1 - 0.4], rtol=1e-6)

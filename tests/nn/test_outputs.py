@@ -1,0 +1,140 @@
+"""Whether an output is a logit or a probability is read from what computed it."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
+
+import tinygrad_nn as tn
+from tinygrad_nn import Tensor, diagnose, nn
+
+BCE = nn.BinaryCrossentropy(from_logits=True)
+Z, Y = np.array([[0.3], [-0.3], [2.0], [-1.0]]), np.array([1, 0, 0, 1])
+AS_IF_PLAIN = -np.mean(np.log(np.where(Y, expit(Z[:, 0]), expit(-Z[:, 0]))))
+
+ON_THE_WAY = {
+    "index": lambda p: p[:, 0],
+    "ravel": lambda p: p.ravel(),
+    "squeeze and cast": lambda p: np.squeeze(p, 1).astype("float64"),
+    "transposes": lambda p: p.T[0],
+    "join and drop": lambda p: np.concatenate([p, p], axis=1)[:, 1:],
+    "mean": lambda p: np.tile(p, 3).mean(axis=1),
+    "average by hand": lambda p: (p + p + p) / 3,
+    "weighted average": lambda p: 0.3 * p + 0.7 * p,
+    "largest": lambda p: np.stack([p, p]).max(axis=0),
+    "complement twice": lambda p: 1 - (1 - p),
+}
+
+
+class Ending(nn.Model):
+    def __init__(self, after):
+        self.dense, self.after = nn.Dense(1, "sigmoid", kernel_initializer="ones"), after
+
+    def call(self, x):
+        return self.after(self.dense(x))
+
+
+@pytest.mark.parametrize("from_logits", [True, False])
+@pytest.mark.parametrize("after", ON_THE_WAY.values(), ids=ON_THE_WAY)
+def test_a_probability_stays_one(after, from_logits):
+    model, loss = Ending(after), nn.BinaryCrossentropy(from_logits)
+    model.compile(nn.SGD(0.0), loss, ["accuracy"])
+    history = model.fit(Z, Y, verbose=0).history
+    assert_allclose([*history.values()], [[AS_IF_PLAIN], [0.5]], rtol=1e-6)
+    assert_allclose(model.evaluate(Z, Y), [AS_IF_PLAIN, 0.5], rtol=1e-6)
+    assert model.predict_classes(Z).tolist() == [1, 0, 1, 0]
+    for mode in (contextlib.nullcontext(), tn.no_grad()):
+        with mode:
+            assert loss(Y, after(tn.sigmoid(Tensor(Z)))).item() == pytest.approx(AS_IF_PLAIN)
+
+
+@pytest.mark.parametrize(
+    "move", [lambda p: p[:, None][:, 0], lambda p: p.T.T, lambda p: p[:, ::-1]]
+)
+def test_moved_probabilities_keep_their_logits(move):
+    z, labels = Tensor([[1000.0, -1000.0]]), move(np.array([[0.0, 1.0]]))
+    loss = nn.CategoricalCrossentropy()(labels, move(tn.softmax(z)))
+    loss.backward()
+    assert (loss.item(), z.grad.tolist()) == (2000, [[1, -1]])
+    assert nn.BinaryCrossentropy()(labels, move(tn.sigmoid(z))).item() == 1000
+
+
+def test_a_softmax_down_the_columns_is_not_taken_for_one_along_the_rows():
+    z = np.array([[0.0, 1.0], [2.0, -1.0], [0.5, 0.5]])
+    loss = nn.SparseCategoricalCrossentropy(from_logits=True)([0, 2], tn.softmax(Tensor(z), 0).T)
+    assert loss.item() == pytest.approx(-np.log(softmax(z, 0)[[0, 2], [0, 1]]).mean())
+
+
+@pytest.mark.parametrize("from_logits", [True, False])
+def test_dropout_after_a_softmax_is_refused(from_logits, engine):
+    model = nn.Sequential([nn.Dense(2, "softmax"), nn.Dropout(1e-9)])
+    model.compile("sgd", nn.SparseCategoricalCrossentropy(from_logits), engine=engine)
+    with pytest.raises(ValueError, match="Dropout earlier") as refusal:
+        model.fit(Z, Y, verbose=0)
+    assert "from_logits" not in str(refusal.value) and model.optimizer.iterations.item() == 0
+
+
+def test_a_sigmoid_written_by_hand_is_not_squashed_again():
+    model = Ending(lambda p: 1 / (1 + np.exp(-np.log(p))))
+    model.compile("sgd", BCE)
+    for use in (model.fit, model.evaluate):
+        with pytest.raises(ValueError, match="leave from_logits out"):
+            use(Z, Y)
+
+
+@pytest.mark.parametrize("after", [lambda p: 8 * p - 4, lambda p: p * Z, np.log])
+def test_logits_may_be_made_from_a_sigmoid(after):
+    z = after(expit(Z))[:, 0]
+    loss = BCE(Y, after(tn.sigmoid(Tensor(Z))))
+    assert loss.item() == pytest.approx(np.mean(np.logaddexp(0, z) - Y * z))
+
+
+def identity(units, activation, loss, metrics=()):
+    model = nn.MLP([units, units], output_activation=activation)
+    model.set_weights([np.eye(units), np.zeros(units)])
+    model.compile(nn.SGD(0.0), loss, list(metrics))
+    return model
+
+
+OWN_LOSSES = [
+    lambda y, z: BCE(y, z),
+    lambda y, z: tn.softplus(z) - y * z,
+    lambda y, z: tn.relu(1 - (2 * y - 1) * z),
+]
+
+
+@pytest.mark.parametrize("activation", [None, "sigmoid"])
+@pytest.mark.parametrize("loss", OWN_LOSSES)
+@pytest.mark.parametrize("z", [[[0.3], [-0.3]], [[0.3, -0.3, 0.2], [-0.1, 0.4, -2]]])
+def test_a_loss_of_ones_own_says_how_to_read_the_outputs(z, loss, activation):
+    labels = np.squeeze(np.array(z) > 0).astype(int)
+    model = identity(len(z[0]), activation, loss, ["accuracy"])
+    assert model.predict_classes(z).tolist() == labels.tolist()
+    assert model.evaluate(z, labels)[1] == 1
+    assert model.fit(z, labels, verbose=0).history["accuracy"] == [1]
+    assert diagnose.error(model, z, labels, "misclassification") == 0
+
+
+def test_other_losses_of_ones_own_keep_their_reading():
+    sparse = nn.SparseCategoricalCrossentropy(from_logits=True)
+    for loss in (lambda y, z: sparse(y, z), lambda y, z: -(y * tn.log_softmax(z)).sum(-1)):
+        assert identity(3, None, loss).predict_classes([[0.3, 0.4, 0.2]]).tolist() == [1]
+    squared = identity(1, None, lambda y, out: (y - out) ** 2)
+    assert squared.predict_classes([[0.3], [0.7]]).tolist() == [0, 1]
+
+
+def test_a_threshold_of_zero_cuts_logits_at_zero(engine):
+    z, y = [2.0, -1.0, 1.0], [1, 0, 1]
+    assert nn.Precision(thresholds=0)(y, z) == 1
+    model = identity(1, None, BCE)
+    model.compile(nn.SGD(0.0), BCE, [nn.Precision(thresholds=0)], engine)
+    history = model.fit(z, y, verbose=0)
+    assert (history.engine, history.history["precision"]) == (engine, [1])
+
+
+def test_exactly_one_half_says_no_everywhere():
+    model = identity(1, "sigmoid", "binary_crossentropy", ["accuracy"])
+    assert model.predict_classes([0.0]).tolist() == [0] and model.evaluate([0.0], [0])[1] == 1
+    assert diagnose.error(model, [[0.0]], [0]) == 0 and nn.Accuracy()([0], [0.5]) == 1
