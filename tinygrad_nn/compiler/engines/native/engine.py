@@ -44,7 +44,9 @@ def start() -> None:
 
 def kernels_of(plan: Plan, processor: Processor) -> list[Kernel]:
     def is_loop(step: Instruction) -> bool:
-        return step.kind in ("map", "reduce") and is_native(step) and not loops.transposes(step)
+        """A fill or a transposition gains nothing from company."""
+        is_entrywise = step.kind in ("map", "reduce") and bool(step.reads())
+        return is_entrywise and is_native(step) and not loops.transposes(step)
 
     kernels = fuse(products.arranged(plan.instructions, processor), is_loop)
     kernels = products.with_endings(kernels)

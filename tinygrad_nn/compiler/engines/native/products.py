@@ -42,8 +42,8 @@ def arranged(instructions: list[Instruction], processor: Processor) -> list[Inst
     def tiled(a: View, b: View, out: View) -> Instruction:
         tile = _best_tile(out, processor)
         (m, n), is_single = out.shape[-2:], len(out.shape) == 2
-        is_scattered = _bytes(b) > NEXT_CACHE or (_bytes(b) > NEAREST_CACHE and _is_crowded(b, -2))
-        if is_single and is_scattered and n > 2 * tile.width and m > 8 * tile.height:
+        is_scattered = _bytes(b) > NEXT_CACHE or (_bytes(b) > 2 * NEAREST_CACHE and _is_crowded(b, -2))
+        if is_single and is_scattered and n > 2 * tile.width and m > 4 * tile.height:
             b = laid_out(b, tile.width)
         elif b.strides[-1] != 1:
             b = laid_out(b, tile.width if is_single and _bytes(b) > NEAREST_CACHE else n)
@@ -94,9 +94,9 @@ def _best_tile(out: View, processor: Processor) -> Tile:
     lanes = widest(n, processor.vector_bytes // out.dtype.itemsize)
 
     def time(size: tuple[int, int]) -> float:
-        """With under 9 totals, a turn waits for the one before. Loads cost a little too."""
+        """With few totals, a turn waits for the one before. Loads cost a little too."""
         rows, vectors = size
-        turn = max(rows * vectors, 9) + (rows + 2 * vectors) / 5
+        turn = max(rows * vectors, processor.registers / 2) + (rows + 2 * vectors) / 5
         return Axis(m, rows).turns * Axis(n, vectors * lanes).turns * turn
 
     sizes = [
