@@ -59,6 +59,40 @@ def test_auto_counts_the_planned_work():
     assert [chosen(100), chosen(10**6), chosen(100)] == ["numpy", "numba", "numpy"]
 
 
+def test_a_course_run_is_native_and_its_short_last_batch_is_not_compiled(monkeypatch):
+    x, y = tn.datasets.digits()
+    compiled, source_of = [], engine.source_of
+    monkeypatch.setattr(engine, "_addresses", {})
+    monkeypatch.setattr(engine, "source_of", lambda *a: compiled.append(a) or source_of(*a))
+    losses = {}
+    for name in ("auto", "numpy"):
+        tn.random.set_seed(0)
+        model = nn.MLP([400, 25, 15, 10])
+        model.compile("adam", nn.SparseCategoricalCrossentropy(from_logits=True), engine=name)
+        history = model.fit(x, y, epochs=40, verbose=0, callbacks=[StopAtOnce()])
+        losses[history.engine] = history.history["loss"]
+    assert len(compiled) == 1
+    np.testing.assert_allclose(losses["numba"], losses["numpy"], rtol=1e-3)
+
+
+def test_auto_is_eager_where_a_replay_would_be_slower():
+    class Listener(nn.Callback):
+        def on_train_batch_end(self, batch, logs):
+            pass
+
+    histories = []
+    for name in ("auto", "numpy"):
+        tn.random.set_seed(0)
+        histories.append(make(name).fit(X, Y, epochs=2, verbose=0, callbacks=[Listener()]))
+    assert [history.engine for history in histories] == ["eager", "numpy"]
+    np.testing.assert_allclose(*(history.history["loss"] for history in histories), rtol=1e-5)
+
+    model = nn.Sequential([nn.SimpleRNN(2)])
+    model.compile("sgd", "mse")
+    engines = [model.fit(X[..., None], Y, epochs=n, verbose=0).engine for n in (1, 20)]
+    assert engines == ["eager", "numpy"]
+
+
 @pytest.mark.parametrize(
     ("damage", "advice"),
     [
@@ -71,7 +105,7 @@ def test_auto_counts_the_planned_work():
 def test_an_unusable_llvmlite_is_passed_over_unless_it_is_named(damage, advice):
     script = f"""
 {damage}
-print(fit("auto", epochs=700).engine)
+print(fit("auto", epochs=1200).engine)
 try:
     fit("numba")
 except ImportError as error:

@@ -1,5 +1,8 @@
 """Traps for the passes, as bare NumPy steps. NumPy itself gives the expected values."""
 
+import cProfile
+import pstats
+
 import numpy as np
 import pytest
 
@@ -97,6 +100,25 @@ def test_native_functions_are_as_accurate_as_numpy(function, dtype):
     (got,), _ = replayed(lambda state, batch: ([], function(batch[0])), [], [x], "numba")
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(got, function(x), rtol=4 * info.eps, atol=2 * info.tiny)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_work_of_planning_is_linear_in_the_length(engine):
+    def step(state, batch):
+        (w,), (x,) = state, batch
+        h, total = w, scatter_add(w, 0, x.shape)
+        for t in range(len(x)):
+            h = np.tanh(h @ w + x[t])
+            total = total + scatter_add(h, t, x.shape)
+        return [h], total
+
+    def calls(length):
+        with cProfile.Profile() as profile:
+            replayed(step, [np.eye(3)], [np.ones((length, 3, 3))], engine)
+        return pstats.Stats(profile).total_calls
+
+    calls(3)  # start the engine
+    assert calls(400) < 4.2 * calls(100)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

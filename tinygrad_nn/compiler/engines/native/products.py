@@ -42,7 +42,9 @@ def arranged(instructions: list[Instruction], processor: Processor) -> list[Inst
     def tiled(a: View, b: View, out: View) -> Instruction:
         tile = _best_tile(out, processor)
         (m, n), is_single = out.shape[-2:], len(out.shape) == 2
-        is_scattered = _bytes(b) > NEXT_CACHE or (_bytes(b) > 2 * NEAREST_CACHE and _is_crowded(b, -2))
+        is_scattered = _bytes(b) > NEXT_CACHE or (
+            _bytes(b) > 2 * NEAREST_CACHE and _is_crowded(b, -2)
+        )
         if is_single and is_scattered and n > 2 * tile.width and m > 4 * tile.height:
             b = laid_out(b, tile.width)
         elif b.strides[-1] != 1:
