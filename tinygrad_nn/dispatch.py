@@ -7,26 +7,31 @@ and methods into such calls, and three functions here cover what NumPy does not 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinygrad_nn.support.nested import leaves
 
-Array = Any  # a NumPy array or scalar, a Tensor or a tracer
+Array = np.ndarray  # or whatever acts like one: a NumPy scalar, a Tensor or a tracer
 Shape = tuple[int, ...]
+
+if TYPE_CHECKING:  # formulas are written for arrays, so let mypy check them as such
+    from numpy import ndarray as Operators
+else:
+    from numpy.lib.mixins import NDArrayOperatorsMixin as Operators
 
 
 def _method(function: Any) -> Any:
     return lambda self, *args, **options: function(self, *args, **options)
 
 
-class DuckArray(np.lib.mixins.NDArrayOperatorsMixin):
+class DuckArray(Operators):
     """An object that acts like an array, given `__array_ufunc__` and `__array_function__`."""
 
     shape: Shape
     dtype: np.dtype
-    __hash__ = object.__hash__  # by identity, since == compares the entries
+    __hash__ = object.__hash__  # type: ignore[assignment]  # == compares the entries
 
     ndim = property(lambda self: len(self.shape))
     size = property(lambda self: math.prod(self.shape))
@@ -42,13 +47,13 @@ class DuckArray(np.lib.mixins.NDArrayOperatorsMixin):
     astype, copy, abs = map(_method, (np.astype, np.copy, np.abs))
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
-        return np.clip(self, min, max)  # type: ignore
+        return np.clip(self, min, max)
 
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)  # type: ignore
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
 
     def transpose(self, *axes: Any) -> Any:
-        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)  # type: ignore
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def __getitem__(self, index: Any) -> Any:
         return take(self, index)
@@ -62,7 +67,7 @@ class DuckArray(np.lib.mixins.NDArrayOperatorsMixin):
         return self.shape[0]
 
 
-def value_of(x: Any) -> Array:
+def value_of(x: Any) -> Any:
     """A Tensor's value; anything else as it is."""
     return getattr(x, "value", x) if isinstance(x, DuckArray) else x
 
@@ -79,7 +84,7 @@ def dispatched(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **options: Any) -> Any:
         for argument in leaves([args, options]):
             if isinstance(argument, DuckArray):
-                result = argument.__array_function__(call, (), args, options)  # type: ignore
+                result = argument.__array_function__(call, (), args, options)
                 if result is not NotImplemented:
                     return result
         return function(*args, **options)

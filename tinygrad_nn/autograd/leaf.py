@@ -23,7 +23,7 @@ _clock = itertools.count(1)
 _latest_pass = [0]  # when `backward` last ran
 
 
-def _in_place(ufunc: np.ufunc) -> Callable[["Leaf", ArrayLike], Any]:
+def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
     """`t -= x` either updates a weight or makes a new tensor. Where it might mean both, refuse."""
 
     def in_place(self: "Leaf", other: ArrayLike) -> Any:

@@ -49,7 +49,7 @@ class Node(DuckArray):
     size = property(operator.attrgetter("_value.size"))
     label, trainable = _alias("name"), _alias("requires_grad")  # micrograd's word, and Keras's
 
-    __iand__, __ior__, __ixor__ = DuckArray.__and__, DuckArray.__or__, DuckArray.__xor__
+    __iand__, __ior__, __ixor__ = (getattr(DuckArray, f"__{x}__") for x in ("and", "or", "xor"))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
@@ -149,7 +149,7 @@ class Node(DuckArray):
         return format(self.item(), spec) if spec else str(self.value)
 
     def __repr__(self) -> str:
-        shown = self.value
+        shown: Any = self.value
         if not isinstance(shown, DuckArray):
             shown = np.array2string(np.asarray(shown), separator=", ", prefix="Tensor(")
         parts = [str(shown)]

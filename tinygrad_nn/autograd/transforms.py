@@ -107,7 +107,7 @@ def jvp(f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
     call = RecordedCall(f, tuple(range(len(primals))), primals, {})
 
     def rate(y: Tensor) -> Array:
-        def u_jacobian_v(u: Tensor) -> Array:
+        def u_jacobian_v(u: Tensor) -> Array | int:
             rows = call.pull_back(y, u, as_graph=True)
             return sum(np.sum(row * v) for row, v in zip(rows, paired, strict=True))
 

@@ -34,7 +34,7 @@ def tanh(x: Any) -> Tensor:
     return np.tanh(as_tensor(x))  # type: ignore[return-value]
 
 
-def _on_tensors(function: Function) -> Function:
+def _on_tensors(function: Any) -> Function:
     def activation(x: Any, *args: Any, **options: Any) -> Tensor:
         return function(as_tensor(x), *args, **options)
 

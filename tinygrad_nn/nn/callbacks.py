@@ -25,6 +25,7 @@ class History:
         self.history: dict[str, list[float]] = {"loss": []}
         self.epoch: list[int] = []
         self.engine = ""
+        self.why_eager: str | None = None  # what kept "auto" from compiling the model
         self.diverged = False  # whether training stopped at a loss that was not finite
 
     def add(self, epoch: int, logs: Logs) -> None:

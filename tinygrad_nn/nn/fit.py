@@ -41,6 +41,7 @@ class Runner:
     """Runs steps as they are written. Its subclass in `compiled/` replays a recording of them."""
 
     engine = "eager"
+    why_eager: str | None = None
 
     def __init__(self, model: Learner) -> None:
         self.model = model

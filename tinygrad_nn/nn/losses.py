@@ -206,7 +206,7 @@ class Crossentropy(PerOutputLoss):
             self.squash == "softmax", self.from_logits and plain.are_logits, plain.squash
         )
 
-    def logits(self, y_pred: Tensor) -> Tensor:
+    def logits(self, y_pred: Tensor) -> Array:
         """The logits: `y_pred` itself, or those behind it, or else those of its probabilities."""
         known = range_of(y_pred)
         if self.from_logits and not (known.is_probability or (known.squash and known.low >= 0)):

@@ -23,8 +23,8 @@ from tinygrad_nn.nn.outputs import Answers, remembered_as
 class Fraction(NamedTuple):
     """One batch's share of a figure. Over an epoch the tops add up, and so do the bottoms."""
 
-    top: Array
-    bottom: Array | int
+    top: Array | float
+    bottom: Array | float
 
 
 class Pairs(NamedTuple):

@@ -138,11 +138,12 @@ class Model(Learner):
             for job in jobs if judges != (self.loss, list(self.metrics)) else ():
                 self.read_examples(*job.data.nest)  # do the targets suit the new ones?
             runner.take_state()
-            history.engine = runner.engine
+            history.engine, history.why_eager = runner.engine, runner.why_eager
 
         callbacks = Callbacks(listed, self, paused)
         history = self.history = callbacks.history
-        history.engine, self.stop_training = runner.engine, False
+        history.engine, history.why_eager = runner.engine, runner.why_eager
+        self.stop_training = False
         with progress(epochs.stop, "Epoch", verbose) as report:
             fit(runner, jobs[0], jobs[1] if jobs[1:] else None, epochs, shuffle, callbacks, report)
         if verbose and self.stop_training and history.epoch:

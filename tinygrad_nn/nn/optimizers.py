@@ -100,7 +100,7 @@ class Optimizer(Component):
         if weight not in self.memory:
             _check_is_leaf(weight)
             zeros = [np.zeros(weight.shape, weight.dtype)[()] for _ in self.remembers]
-            self.memory[weight] = [Tensor.holding(x) for x in (np.float64(0), *zeros)]
+            self.memory[weight] = [Tensor.holding(x) for x in (np.zeros(())[()], *zeros)]
         return self.memory[weight]
 
     def zero_grad(self) -> None:

@@ -119,7 +119,7 @@ def _combined(name: str, kind: str, parts: Sequence[Range], terms: float) -> Ran
     return Range(min(ends), max(ends), squash, is_tight)
 
 
-def logits_of(output: Any, depth: int = 0) -> Tensor | None:
+def logits_of(output: Any, depth: int = 0) -> Array | None:
     """The logits behind probabilities that have been no more than moved about since the squash."""
     made = _making_of(output) if isinstance(output, Tensor) else None
     if not made or not made.input_values or depth > LONGEST:

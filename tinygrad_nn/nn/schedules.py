@@ -83,7 +83,7 @@ class PiecewiseConstantDecay(LearningRateSchedule):
         self.values = [number("A learning rate", value) for value in values]
 
     def __call__(self, step: Array) -> Array:
-        rate: Array = self.values[0]
+        rate = np.array(self.values[0])[()]
         for boundary, value in zip(self.boundaries, self.values[1:], strict=True):
             rate = np.where(step > boundary, value, rate)[()]
         return rate

@@ -6,9 +6,9 @@ would give a wrong slope at exactly 0, so each has a rule of its own.
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd.ops.elementwise import no_slope
 from tinygrad_nn.autograd.ops.reductions import Axis, aligned, reduced_shape
@@ -22,7 +22,7 @@ relu_op = primitive(
 )
 
 
-def relu(x: ArrayLike) -> Array:
+def relu(x: Array) -> Array:
     """max(0, x).
 
     >>> relu([-1.0, 2.0])
@@ -31,7 +31,7 @@ def relu(x: ArrayLike) -> Array:
     return relu_op(_floats(x))
 
 
-def _floats(x: ArrayLike) -> Array:
+def _floats(x: Any) -> Array:
     """Lists and integers become arrays of floats."""
     is_ready = isinstance(x, Tensor) or (type(x) is np.ndarray and x.dtype.kind == "f")
     return x if is_ready else as_floats(x)

@@ -87,7 +87,7 @@ def mean(
 
 @implements(np.average)
 def weighted_mean(
-    a: Array, axis: int | None = None, weights: Array = None, keepdims: bool = False
+    a: Array, axis: int | None = None, weights: Array | None = None, keepdims: bool = False
 ) -> Array:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.compiler.plan.recording import Plan, record
 from tinygrad_nn.compiler.plan.side_by_side import SideBySide
 from tinygrad_nn.compiler.trace.tracer import Tracer
-from tinygrad_nn.dispatch import Array
+from tinygrad_nn.dispatch import Array, value_of
 from tinygrad_nn.nn.compiled.guard import Guard
 from tinygrad_nn.nn.fit import Job
 from tinygrad_nn.nn.metrics import as_scores
@@ -106,7 +106,7 @@ class Setup:
     def _record(self, job: Job, shapes: list[tuple[int, ...]]) -> Recording:
         name, forms = job.step, []
 
-        def step(state: list[Tracer], batch: list[Tracer]) -> tuple[list[Tracer], Array]:
+        def step(state: list[Any], batch: list[Any]) -> tuple[list[Array], Array]:
             stand_ins = {
                 tensor: Tensor(value, tensor.requires_grad, dtype=tensor.dtype)
                 for slot, value in zip(self.slots, state, strict=True)
@@ -118,9 +118,9 @@ class Setup:
             forms.append(map_leaves(_blank, result))
             parts = [x.ravel() for x in leaves(result) if isinstance(x, Tracer | np.ndarray)]
 
-            if any(len({stand_ins[x].value.node for x in slot}) > 1 for slot in self.slots):
+            if any(len({value_of(stand_ins[x]).node for x in slot}) > 1 for slot in self.slots):
                 raise UnevenSteps
-            new_state = [stand_ins[slot[0]].value for slot in self.slots]
+            new_state = [value_of(stand_ins[slot[0]]) for slot in self.slots]
             side_by_side = SideBySide(batch[0].recorder)
             for vector in self._vectors if name == "train_step" else ():
                 new_state[vector] = side_by_side(new_state[vector])
