@@ -173,7 +173,8 @@ class Helpers(threading.local):
         """The address of the first of enough mailboxes."""
         for part in range(1, parts):
             if part not in self._threads or not self._threads[part].is_alive():
-                self._threads[part] = threading.Thread(target=_help, args=(self._boxes[part], part))
+                work = functools.partial(_help, self._boxes[part], part)
+                self._threads[part] = threading.Thread(target=work, daemon=True)
                 self._threads[part].start()
         return self._boxes[1].ctypes.data
 
