@@ -93,6 +93,9 @@ CALLS = {
     "indices": lambda x, i: [
         x[np.arange(4), i],
         x[:, i],
+        x[i[:, None] % 4, i],
+        x.reshape(2, 2, 5)[i % 2 - 1, i[0] % 2],
+        x[()],
         x.T[i],
         x.T[i[2]],
         x.T[i.astype(np.int8).reshape(2, 2)],
@@ -141,6 +144,8 @@ def test_an_empty_batch(engine):
     [
         lambda x, i: [x.T[i]],
         lambda x, i: [x[np.arange(4), i]],
+        lambda x, i: [scatter_add(x[0, :4], (i, np.arange(4)), (5, 4))],
+        lambda x, i: [x[:, i]],
         lambda x, i: [scatter_add(x[:, :4], i, (5, 4))],
     ],
 )

@@ -57,6 +57,7 @@ def random_move(rng, x, source, labels):
         lambda: x * other(n, *[1] * x.ndim) if x.ndim < 4 else x.sum(axis=0),
         lambda: np.concatenate([x, x + 1], axis),
         lambda: take(x, rows),
+        lambda: take(x[..., None], (rows[:, None], labels[:3] % x.shape[1])),
         lambda: x + scatter_add(other(n, *x.shape[1:]), rows, x.shape),
         lambda: other(*wider) + scatter_add(x, (*before, slice(1, -1)), wider),
         lambda: x + np.argmax(x, axis=axis, keepdims=True).astype(x.dtype),

@@ -1,5 +1,6 @@
 """Turn NumPy calls into instructions on views. Reshapes, slices and transposes are free here."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from tinygrad_nn.compiler.plan.views import Buffer, View
 from tinygrad_nn.compiler.trace.program import Node, is_elementwise
 from tinygrad_nn.support.nested import map_leaves
 
+BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 REDUCERS = {np.sum: np.add, np.max: np.maximum, np.min: np.minimum}
 
 
@@ -57,9 +59,8 @@ class Lowering:
         self._summed = {x for node in nodes if node.function is np.sum for x in node.operands}
         # What may be computed as a part of its one user waits until that user asks for it.
         for node in nodes:
-            if node.constant is None and not (
-                self._is_lone(node, dispatch.scatter_add) or self._is_stack(node)
-            ):
+            waits = self._is_lone(node, dispatch.scatter_add) or self._is_stack(node)
+            if node.constant is None and not waits:
                 self.view(node)
 
     def view(self, node: Node) -> View:
@@ -72,11 +73,14 @@ class Lowering:
 
     def _lower(self, node: Node) -> View:
         if node.constant is not None:
-            buffer = Buffer(node.constant.size, node.dtype, is_temporary=False)
-            self.constants[buffer] = np.ravel(node.constant)
-            return View.dense(buffer, node.shape)
+            return self._constant(node.constant)
         has_entries = all(0 not in x.shape for x in (node, *node.operands))
         return (has_entries and self._as_instructions(node)) or self._call(node)
+
+    def _constant(self, value: np.ndarray) -> View:
+        buffer = Buffer(value.size, value.dtype, is_temporary=False)
+        self.constants[buffer] = np.ravel(value)
+        return View.dense(buffer, value.shape)
 
     def _as_instructions(self, node: Node) -> View | None:
         """The forms that are common enough to have instructions of their own. Else None."""
@@ -91,12 +95,8 @@ class Lowering:
             return None
         if function is dispatch.scatter_add and _is_plain_scatter(node):
             return self._scatter(node, self.copy(node.dtype.type(0), _new(node)))
-        if function is dispatch.take and _is_row_numbers(args[1]):
-            table, index, out = self.view(args[0]), self._row_numbers(args[1]), _new(node)
-            self._emit(
-                "gather", self._rows(out, index.size), self._rows(table, table.shape[0]), index
-            )
-            return out
+        if function is dispatch.take and _index_arrays(args[1]):
+            return self._gather(*self._numbered(self.view(args[0]), args[1]), _new(node))
         if function is np.matmul and isinstance(args[1], Node):
             return self._matmul(self.view(args[0]), self.view(args[1]), _new(node))
         if len(node.operands) > 1:
@@ -107,11 +107,8 @@ class Lowering:
             return self._through(self.view(args[0]), function, *args[1:], **options)
         if function is dispatch.take and dispatch.is_basic(args[1]):
             return self.view(args[0]).at(args[1])
-        if (
-            function in (*REDUCERS, np.argmax)
-            and len(args) <= 2
-            and {*options} <= {"axis", "keepdims"}
-        ):
+        is_plain = len(args) <= 2 and {*options} <= {"axis", "keepdims"}
+        if function in (*REDUCERS, np.argmax) and is_plain:
             axis, count = args[1] if args[1:] else options.get("axis"), len(args[0].shape)
             axes = range(count) if axis is None or not count else normalize_axis_tuple(axis, count)
             return self._reduce(function, args[0], sorted(axes), _new(node))
@@ -128,11 +125,11 @@ class Lowering:
             return function(*args, **options)
 
         if out.size:
-            self.instructions.append(Instruction("call", out, list(map(self.view, operands)), call))
+            self._emit("call", out, *map(self.view, operands), function=call)
         return out
 
-    def _emit(self, kind: str, out: View, *inputs: View) -> None:
-        self.instructions.append(Instruction(kind, out, list(inputs)))
+    def _emit(self, kind: str, out: View, *inputs: View, function: Any = None) -> None:
+        self.instructions.append(Instruction(kind, out, list(inputs), function))
 
     def _map(self, function: Any, inputs: list[Any], out: View) -> View:
         inputs = [x.broadcast_to(out.shape) if isinstance(x, View) else x for x in inputs]
@@ -152,12 +149,10 @@ class Lowering:
         if not all(isinstance(x, Node | np.generic | int | float) for x in args):
             return None
         if function is np.where:
-            dtypes = [np.dtype(bool), node.dtype, node.dtype]
+            dtypes = [BOOL, node.dtype, node.dtype]
         else:
             # NumPy takes `float` and `int` for Python numbers, which adapt to the other operand.
-            given = [
-                np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in args
-            ]
+            given = [getattr(x, "dtype", BOOL if type(x) is bool else type(x)) for x in args]
             dtypes = function.resolve_dtypes((*given, None))[:-1]
 
         def operand(x: Any, dtype: np.dtype) -> Any:
@@ -179,20 +174,29 @@ class Lowering:
         x = x if x.is_dense() else self.copy(x)
         return View.dense(x.buffer, (count, x.size // count) if count else (x.size,), x.offset)
 
-    def _row_numbers(self, index: Node) -> View:
-        return self._rows(self._as_dtype(self.view(index), np.dtype(np.int64)))
+    def _numbered(self, x: View, index: Any) -> tuple[View, View]:
+        """`x` as a table of rows, and the numbers of the rows that make up `x[index]`."""
+        arrays = [self._as_dtype(self.view(array), INDEX) for array in _index_arrays(index)]
+        numbers, lengths = arrays[0], x.shape[: len(arrays)]
+        if len(arrays) > 1:  # looking up each axis's share also checks that its index is in range
+            shares = []
+            for axis, array in enumerate(arrays):
+                starts = np.arange(lengths[axis], dtype=INDEX) * math.prod(lengths[axis + 1 :])
+                table, share = self._constant(starts[:, None]), View.new(array.shape, INDEX)
+                shares.append(self._gather(table, self._rows(array), share))
+            numbers, shape = shares[0], np.broadcast_shapes(*(array.shape for array in arrays))
+            for share in shares[1:]:
+                numbers = self._map(np.add, [numbers, share], View.new(shape, INDEX))
+        return self._rows(x, math.prod(lengths)), self._rows(numbers)
+
+    def _gather(self, table: View, numbers: View, out: View) -> View:
+        self._emit("gather", self._rows(out, numbers.size), table, numbers)
+        return out
 
     def _reduce(self, function: Any, node: Node, axes: list[int], out: View) -> View:
-        if function is np.sum and self._is_stack(node) and node.dtype == out.dtype:
-            stack = list(range(len(node.shape) - 2))
-            if (
-                axes == stack
-            ):  # Σ aᵢ @ bᵢ is one product, of the aᵢ side by side and the bᵢ piled up
-                a, b = (self.view(x) for x in node.args)
-                a, b = (x.broadcast_to((*node.shape[:-2], *x.shape[-2:])) for x in (a.mT, b))
-                a, b = (self._through(x, np.reshape, (-1, x.shape[-1])) for x in (a, b))
-                self._matmul(a.mT, b, View.dense(out.buffer, node.shape[-2:]))
-                return out
+        is_over_stack = self._is_stack(node) and axes == list(range(len(node.shape) - 2))
+        if function is np.sum and is_over_stack and node.dtype == out.dtype:
+            return self._sum_of_products(node, out)
         x = self.view(node)
         if function is np.argmax:
             last = self._through(x, np.moveaxis, axes, range(-len(axes), 0))
@@ -200,18 +204,22 @@ class Lowering:
             return out
         x = self._as_dtype(x, out.dtype)
         kept = View.dense(out.buffer, tuple(1 if a in axes else n for a, n in enumerate(x.shape)))
-        kind, function = (
-            ("reduce", REDUCERS[function]) if kept.size < x.size else ("map", np.astype)
-        )
-        self.instructions.append(Instruction(kind, kept.broadcast_to(x.shape), [x], function))
+        if kept.size == x.size:
+            self.copy(x, kept)
+        else:
+            self._emit("reduce", kept.broadcast_to(x.shape), x, function=REDUCERS[function])
         return out
 
+    def _sum_of_products(self, stack: Node, out: View) -> View:
+        """Σ aᵢ @ bᵢ is one product: of the aᵢ side by side, and the bᵢ piled up."""
+        a, b = map(self.view, stack.args)
+        a, b = (x.broadcast_to((*stack.shape[:-2], *x.shape[-2:])) for x in (a.mT, b))
+        a, b = (self._through(x, np.reshape, (-1, x.shape[-1])) for x in (a, b))
+        return self._matmul(a.mT, b, out)
+
     def _matmul(self, a: View, b: View, out: View) -> View:
-        """A vector is a row on the left, and a column on the right."""
-        a, b = (
-            a.at(None) if len(a.shape) == 1 else a,
-            b.at(np.s_[:, None]) if len(b.shape) == 1 else b,
-        )
+        a = a.at(np.s_[None, :]) if len(a.shape) == 1 else a
+        b = b.at(np.s_[:, None]) if len(b.shape) == 1 else b
         if len(b.shape) == 2 < len(a.shape):  # a stack times one matrix is one tall product
             a = self._through(a, np.reshape, (-1, a.shape[-1]))
         stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -272,10 +280,8 @@ class Lowering:
         if dispatch.is_basic(index):
             self._map(np.add, [out.at(index), values], out.at(index))
         else:
-            rows = self._row_numbers(index)
-            self._emit(
-                "scatter", self._rows(out, out.shape[0]), self._rows(values, rows.size), rows
-            )
+            table, numbers = self._numbered(out, index)
+            self._emit("scatter", table, self._rows(values, numbers.size), numbers)
         return out
 
 
@@ -283,8 +289,10 @@ def _new(node: Node) -> View:
     return View.new(node.shape, node.dtype)
 
 
-def _is_row_numbers(index: Any) -> bool:
-    return isinstance(index, Node) and index.dtype.kind in "iu"
+def _index_arrays(index: Any) -> tuple[Node, ...]:
+    """The parts of an index such as `[rows]` or `[rows, columns]`. None for any other index."""
+    parts = index if isinstance(index, tuple) else (index,)
+    return parts if all(isinstance(x, Node) and x.dtype.kind in "iu" for x in parts) else ()
 
 
 def _is_plain_scatter(node: Node) -> bool:
@@ -292,8 +300,9 @@ def _is_plain_scatter(node: Node) -> bool:
     values, index, _ = node.args
     if not isinstance(values, Node) or 0 in values.shape:
         return False
-    if _is_row_numbers(index):
-        return values.shape == index.shape + node.shape[1:]
+    if arrays := _index_arrays(index):
+        picked = np.broadcast_shapes(*(array.shape for array in arrays))
+        return values.shape == picked + node.shape[len(arrays) :]
     return dispatch.is_basic(index) and values.shape == np.broadcast_to(0, node.shape)[index].shape
 
 

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_nn.compiler.plan.lowering import BOOL, INDEX
 from tinygrad_nn.compiler.plan.views import View
 
-BOOL, BYTE, INDEX = np.dtype(bool), np.dtype(np.uint8), np.dtype(np.int64)
+BYTE = np.dtype(np.uint8)
 
 
 def _by_kind(*opcodes: str) -> dict[str, str]:

@@ -40,11 +40,10 @@ def arranged(instructions: list[Instruction], processor: Processor) -> list[Inst
         return known[x, width]
 
     def tiled(a: View, b: View, out: View) -> Instruction:
+        """B's rows must be runs of memory. Beyond that, a copy pays only if it is read often."""
         tile = _best_tile(out, processor)
         (m, n), is_single = out.shape[-2:], len(out.shape) == 2
-        is_scattered = _bytes(b) > NEXT_CACHE or (
-            _bytes(b) > 2 * NEAREST_CACHE and _is_crowded(b, -2)
-        )
+        is_scattered = _bytes(b) > (2 * NEAREST_CACHE if _is_crowded(b, -2) else NEXT_CACHE)
         if is_single and is_scattered and n > 2 * tile.width and m > 4 * tile.height:
             b = laid_out(b, tile.width)
         elif b.strides[-1] != 1:
@@ -62,7 +61,7 @@ def arranged(instructions: list[Instruction], processor: Processor) -> list[Inst
         if 1 in (*out.shape[-2:], a.shape[-1]):
             result.extend(_as_loops(a, b, out))
         else:
-            result.append(tiled(a, b, out) if out.strides[-1] == 1 else tiled(b.mT, a.mT, out.mT))
+            result.append(tiled(a, b, out))
         copies.pop(out.buffer, None)
     return result
 
