@@ -8,7 +8,7 @@ from pathlib import Path
 import tinygrad_nn as tn
 
 assert "site-packages" in tn.__file__
-assert not any(map(importlib.util.find_spec, ["numba", "matplotlib", "pygraphviz", "scipy"]))
+assert not any(map(importlib.util.find_spec, ["llvmlite", "matplotlib", "pygraphviz", "scipy"]))
 assert all(
     (importlib.resources.files(tn) / x).is_file() for x in ("py.typed", "viz/explain/page.html")
 )

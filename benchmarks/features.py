@@ -73,7 +73,7 @@ def sweep(values):
 
 
 def tree(rows, predicts=False):
-    X, y = workloads.tree_rows(rows, None)
+    X, y = workloads.tree_rows(rows, False)
     fit = partial(tn.trees.DecisionTreeClassifier().fit, X, y)
     return partial(fit().predict, X) if predicts else fit
 

@@ -25,7 +25,7 @@ CONTENDERS = {
     "auto": ("ours", []),
     "eager": ("ours", []),
     "numpy": ("ours", []),
-    "numba": ("ours", ["numba", "scipy"]),
+    "numba": ("ours", ["llvmlite"]),
     "floor": ("floor", []),
     "pytorch": ("with_pytorch", ["torch"]),
     "pytorch, 1 thread": ("with_pytorch", ["torch"]),
@@ -40,9 +40,8 @@ CONTENDERS = {
 def start(name, workload, folder):
     module, _ = CONTENDERS[name]
     settings = workload.settings | ({"engine": name} if module == "ours" else {})
-    # These two pin OpenBLAS to old kernels. An empty cache makes the first run a cold compile.
-    environment = os.environ | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=folder)}
-    for pin in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    environment = dict(os.environ)
+    for pin in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they hold OpenBLAS to old kernels
         environment.pop(pin, None)
     if name.endswith("1 thread"):
         environment["OMP_NUM_THREADS"] = "1"
@@ -69,8 +68,9 @@ def measure(workload, names, repeats, folder):
             if name not in workers:
                 workers[name] = start(name, workload, folder)
             seconds, record["result"], record["peak_mb"] = run_once(workers[name])
-            if workload.whole_process:
+            if workload.whole_process or workload.first_run:
                 workers.pop(name).communicate()
+            if workload.whole_process:
                 seconds = time.perf_counter() - began
             if repeat == 0:
                 record["first_run"], record["cold_process"] = seconds, time.perf_counter() - began

@@ -13,17 +13,26 @@ class Workload(NamedTuple):
     peers: list[str]
     goals: dict[tuple[str, str], float]  # (ours, peer) -> ratio; the peer may be "fastest"
     whole_process: bool = False
+    first_run: bool = False  # time the first run in a new process, compiling included
 
 
-def dense(sizes, batch, rows, epochs, is_small):
-    goals = {("numpy", "pytorch"): 3 if is_small else 1.5, ("numba", "jax"): 2 if is_small else 1}
+def dense(sizes, batch, rows, epochs, native_goal):
+    is_small = batch == 32
     return Workload(
         f"fit {'-'.join(map(str, sizes))}, batch {batch}",
         "fit_dense",
         {"sizes": sizes, "batch": batch, "rows": rows, "epochs": epochs},
         ["numpy", "numba"],
         ["pytorch", "jax", "keras", "scikit-learn", "pytorch, 1 thread" if is_small else "floor"],
-        goals,
+        {("numpy", "pytorch"): 4 if is_small else 1.3, ("numba", "jax"): native_goal},
+    )
+
+
+def first_fit(sizes):
+    name = f"first fit {'-'.join(map(str, sizes))}"
+    settings = {"sizes": sizes, "batch": 32, "rows": 4096, "epochs": 40}
+    return Workload(
+        name, "fit_dense", settings, ["auto"], ["jax"], {("auto", "jax"): 4}, False, True
     )
 
 
@@ -37,20 +46,24 @@ def eager_fit(sizes, batch, rows, epochs):
     return eager(name, "fit_dense", settings, PYTORCH, [])
 
 
-def tree(rows, goal, levels=None):
-    name = f"entropy tree, {rows:,} x 20" + (f", {levels} values a column" if levels else "")
-    settings = {"rows": rows, "levels": levels}
-    return eager(
-        name, "fit_tree", settings, ["scikit-learn"], [("scikit-learn", goal)] if goal else []
-    )
+def tree(rows, goal, yes_no=False, task="fit"):
+    name = f"tree {task}, {rows:,} x 20" + (", yes/no" if yes_no else "")
+    settings = {"rows": rows, "yes_no": yes_no}
+    return eager(name, f"{task}_tree", settings, ["scikit-learn"], [("scikit-learn", goal)])
 
 
-def sequence(name, task, goals):
-    return Workload(name, task, {"batch": 32, "epochs": 2}, ["numpy", "numba"], ["pytorch"], goals)
+def predict(rows):
+    name, settings = f"predict, {rows:,} x 400", {"sizes": [400, 25, 15, 10], "rows": rows}
+    return Workload(name, "predict", settings, ["auto"], PYTORCH, {("auto", "pytorch"): 1})
+
+
+def sequence(name, task, goal):
+    settings, goals = {"batch": 32, "epochs": 2}, {("numba", "pytorch"): goal}
+    return Workload(name, task, settings, ["numpy", "numba"], ["pytorch"], goals)
 
 
 PYTORCH = ["pytorch", "pytorch, 1 thread"]  # on small work, a second thread only slows it down
-AUTOGRADS, EAGER_GOAL = [*PYTORCH, "autograd"], [("pytorch", 1.5)]
+AUTOGRADS, EAGER_GOAL = [*PYTORCH, "autograd"], [("pytorch", 1)]
 WORKLOADS = [
     Workload(
         "digits, whole process",
@@ -58,14 +71,16 @@ WORKLOADS = [
         {},
         ["auto"],
         ["scikit-learn", "jax", *PYTORCH, "keras"],
-        {("auto", "fastest"): 4},
+        {("auto", "fastest"): 6},
         whole_process=True,
     ),
-    dense([2, 3, 2], 32, 4096, 40, True),
-    dense([2, 120, 40, 6], 32, 4096, 40, True),
-    dense([400, 25, 15, 10], 32, 4096, 40, True),
-    dense([784, 256, 128, 10], 128, 8192, 20, False),
-    dense([784, 1024, 1024, 10], 256, 8192, 5, False),
+    first_fit([2, 3, 2]),
+    first_fit([400, 25, 15, 10]),
+    dense([2, 3, 2], 32, 4096, 40, 4),
+    dense([2, 120, 40, 6], 32, 4096, 40, 3),
+    dense([400, 25, 15, 10], 32, 4096, 40, 4),
+    dense([784, 256, 128, 10], 128, 8192, 10, 1.5),
+    dense([784, 1024, 1024, 10], 256, 8192, 3, 1.2),
     eager("eager ops on one number", "chain", {"shape": []}, AUTOGRADS, EAGER_GOAL),
     eager("eager ops on 32 x 16", "chain", {"shape": [32, 16]}, AUTOGRADS, EAGER_GOAL),
     eager("eager step, 2-16-16-3", "own_loop", {"sizes": [2, 16, 16, 3]}, AUTOGRADS, EAGER_GOAL),
@@ -76,12 +91,15 @@ WORKLOADS = [
     eager_fit([784, 256, 128, 10], 128, 8192, 5),
     eager("micrograd's moons demo", "moons", {"steps": 3}, ["micrograd"], [("micrograd", 100)]),
     eager("gradcheck 400-25-10, every entry", "gradcheck", {"rows": 16}, PYTORCH, [("pytorch", 2)]),
-    tree(100_000, 3),
-    tree(1_000, 1),
-    tree(100_000, None, levels=9),
-    sequence("fit conv 8-16 on 28 x 28", "fit_conv", {("numba", "pytorch"): 1.5}),
-    sequence("fit LSTM, 64 units x 32 steps", "fit_lstm", {}),
-    sequence("fit transformer, 64 wide x 32 steps", "fit_transformer", {}),
+    predict(1),
+    predict(1_000),
+    tree(100_000, 5),
+    tree(1_000, 5),
+    tree(100_000, 2, yes_no=True),
+    tree(100_000, 1, task="predict"),
+    sequence("fit conv 8-16 on 28 x 28", "fit_conv", 4),
+    sequence("fit LSTM, 64 units x 32 steps", "fit_lstm", 2),
+    sequence("fit transformer, 64 wide x 32 steps", "fit_transformer", 3),
 ]
 
 VOCABULARY, WIDTH, LENGTH, HEADS = 40, 64, 32, 4
@@ -104,11 +122,11 @@ def starting_weights(sizes, dtype=np.float32):
     return [w.astype(dtype) for w in weights]
 
 
-def tree_rows(rows, levels):
+def tree_rows(rows, yes_no):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, 20))
-    X = np.clip(np.round(X * levels / 4), -(levels // 2), levels // 2) if levels else X
-    return X, (X[:, 0] * X[:, 1] + X[:, 2] + X.std() * rng.normal(size=rows) / 2 > 0).astype(int)
+    y = (X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=rows) / 2 > 0).astype(int)
+    return (X > 0).astype(float) if yes_no else X, y
 
 
 def tokens(rows=1024):

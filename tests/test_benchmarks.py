@@ -9,7 +9,7 @@ RUN = Path(__file__).parents[1] / "benchmarks" / "run.py"
 
 
 def test_a_workload_is_compared_and_written_out(tmp_path):
-    command = [sys.executable, RUN, "tree, 1,000 x 20", "--repeats", "1", "--out", tmp_path]
+    command = [sys.executable, RUN, "tree fit, 1,000 x 20", "--repeats", "1", "--out", tmp_path]
     printed = subprocess.check_output(command, text=True)
     (result,) = json.loads((tmp_path / "benchmarks.json").read_text())
     (ratio,) = result["ratios"]

@@ -1,5 +1,6 @@
 """Every example and every Python block in the docs runs, each in an empty folder."""
 
+import json
 import os
 import re
 import subprocess
@@ -38,11 +39,30 @@ def test_example(example, tmp_path):
         assert "layer2" in Path(re.search("drawn in (.*)", output)[1]).read_text(encoding="utf-8")
 
 
+RECORD_PRINTS = """
+import builtins, inspect, io, json
+_printed = {}
+def print(*values, **options):
+    builtins.print(*values, **options, file=(text := io.StringIO()))
+    builtins.print(text.getvalue(), end="")
+    _printed[inspect.stack()[1].lineno] = text.getvalue().strip()
+"""
+CLAIM = re.compile(r"^\s*print\(.*\)  # (.*)$")
+
+
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda path: path.name)
-def test_code_in_docs(page, tmp_path):
-    script = tmp_path / "page.py"
-    script.write_text("\n".join([*blocks(page), "print('reached the end')"]), encoding="utf-8")
-    assert run(script, tmp_path).endswith("reached the end\n")
+def test_code_in_docs_prints_what_the_page_says(page, tmp_path):
+    """A comment after `print(...)` is its output, or quotes part of it. So is a `text` block."""
+    source = "\n".join([RECORD_PRINTS, *blocks(page), "builtins.print(json.dumps(_printed))"])
+    (tmp_path / "page.py").write_text(source, encoding="utf-8")
+    printed = json.loads(run(tmp_path / "page.py", tmp_path).splitlines()[-1])
+    for number, line in enumerate(source.splitlines(), 1):
+        if (claim := CLAIM.match(line)) and claim[1].startswith('"'):
+            assert claim[1].strip('"') in printed[str(number)], line
+        elif claim:
+            assert printed[str(number)] == claim[1], line
+    for shown in re.findall(r"^```text\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M):
+        assert any(shown.strip() in text for text in printed.values()), shown
 
 
 def test_links_in_docs_lead_somewhere():

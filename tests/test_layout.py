@@ -1,6 +1,7 @@
 """The package's architecture: imports point down a list, and heavy packages load only on use."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -62,6 +63,40 @@ def test_imports_point_down():
 )
 def test_an_upward_or_sideways_import_is_noticed(line):
     assert misplaced("viz", line)
+
+
+def module_name(path):
+    parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions, and those only for annotations, count too."""
+    paths = {module_name(path): path for path in FILES}
+    imports = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+                inner = f"{node.module}.{alias.name}"
+                imports[name] |= {inner if inner in paths else node.module} & paths.keys() - {name}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(paths)
+
+
+def test_importing_changes_nothing_in_the_process():
+    script = """
+import sys, warnings, tracemalloc, numpy as np
+def state():
+    return list(sys.meta_path), list(warnings.filters), np.geterr(), np.get_printoptions()
+import numpy.random
+before = state()
+tracemalloc.start()
+import tinygrad_nn.tf, tinygrad_nn.diagnose, tinygrad_nn.theta, tinygrad_nn.trees
+held, peak = tracemalloc.get_traced_memory()
+print(state() == before, peak - held < 8e6)  # freeing a large block makes glibc hoard memory
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True"] * 2
+    )
 
 
 def test_importing_loads_nothing_but_numpy():

@@ -120,6 +120,18 @@ def gradcheck(engine, rows):
     return lambda: model.gradcheck(X, y, every_entry=True).ok
 
 
-def fit_tree(engine, rows, levels):
-    X, y = workloads.tree_rows(rows, levels)
+def fit_tree(engine, rows, yes_no):
+    X, y = workloads.tree_rows(rows, yes_no)
     return lambda: tn.trees.DecisionTreeClassifier().fit(X, y).get_n_leaves()
+
+
+def predict_tree(engine, rows, yes_no):
+    X, y = workloads.tree_rows(rows, yes_no)
+    tree = tn.trees.DecisionTreeClassifier().fit(X, y)
+    return lambda: [tree.predict(X) for _ in range(5)][-1].mean()
+
+
+def predict(engine, sizes, rows):
+    X, model = workloads.classes(sizes, rows)[0], nn.MLP(sizes)
+    model.set_weights(workloads.starting_weights(sizes))
+    return lambda: [model.predict(X) for _ in range(300)][-1].std()

@@ -23,6 +23,13 @@ def _mlp(sizes):
     return nn.Sequential(*sum(layers, ())[:-1])
 
 
+def _started(sizes):
+    model = _mlp(sizes)
+    for p, w in zip(model.parameters(), workloads.starting_weights(sizes), strict=True):
+        p.data = torch.from_numpy(w.T.copy())
+    return model
+
+
 def _fitting(make_model, X, y, batch, epochs):
     X, y = torch.from_numpy(X), torch.from_numpy(y)
 
@@ -114,9 +121,7 @@ def own_loop(sizes):
     X, y = map(torch.from_numpy, workloads.classes(sizes, 32))
 
     def run():
-        model = _mlp(sizes)
-        for p, w in zip(model.parameters(), workloads.starting_weights(sizes), strict=True):
-            p.data = torch.from_numpy(w.T.copy())
+        model = _started(sizes)
         optimizer = torch.optim.Adam(model.parameters(), eps=1e-7, fused=True)
         for _ in range(500):
             optimizer.zero_grad()
@@ -138,3 +143,13 @@ def gradcheck(rows):
         return cross_entropy(torch.addmm(b2, torch.addmm(b1, X, W1).sigmoid(), W2), y)
 
     return lambda: torch.autograd.gradcheck(loss, weights)
+
+
+def predict(sizes, rows):
+    X, model = workloads.classes(sizes, rows)[0], _started(sizes)
+
+    def once():
+        with torch.no_grad():
+            return model(torch.from_numpy(X)).numpy()
+
+    return lambda: [once() for _ in range(300)][-1].std()

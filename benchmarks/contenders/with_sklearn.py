@@ -23,8 +23,16 @@ def fit_dense(sizes, batch, rows, epochs):
     return _fitting(sizes, *workloads.classes(sizes, rows), batch, epochs)
 
 
-def fit_tree(rows, levels):
+def fit_tree(rows, yes_no):
     from sklearn.tree import DecisionTreeClassifier
 
-    X, y = workloads.tree_rows(rows, levels)
+    X, y = workloads.tree_rows(rows, yes_no)
     return lambda: DecisionTreeClassifier(criterion="entropy").fit(X, y).get_n_leaves()
+
+
+def predict_tree(rows, yes_no):
+    from sklearn.tree import DecisionTreeClassifier
+
+    X, y = workloads.tree_rows(rows, yes_no)
+    tree = DecisionTreeClassifier(criterion="entropy").fit(X, y)
+    return lambda: [tree.predict(X) for _ in range(5)][-1].mean()

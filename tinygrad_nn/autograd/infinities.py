@@ -110,7 +110,7 @@ def may_have_spoiled(grads: dict[Node, Array]) -> bool:
     """Whether a leaf's gradient is not finite; or is a tracer, and so could turn out not to be."""
     for x, grad in grads.items():
         if x.op is None or x.op.name == "argument":
-            grad = value_of(grad)
+            grad = grad.value if isinstance(grad, Node) else grad
             if isinstance(grad, DuckArray) or not math.isfinite(np.vdot(grad, grad)):
                 return True
     return False
