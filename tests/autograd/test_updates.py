@@ -187,3 +187,15 @@ def test_a_huge_gradient_is_clipped(dtype, size, clip, engine):
     model.compile(nn.SGD(0.5, **{clip: 1}), "mse", engine=engine)
     assert model.fit([[3 * size, 4 * size]], [0], verbose=0).engine == engine
     assert_allclose(model.get_weights()[0].ravel(), [1 - 0.3, 1 - 0.4], rtol=1e-6)
+
+
+def test_a_running_total_of_losses_is_no_update():
+    w, total = Tensor(2.0), 0
+    for _ in range(2):
+        loss = w * w
+        loss.backward()
+        loss /= 4
+        total += loss
+    with tn.no_grad():
+        total /= 2
+    assert total.item() == 1

@@ -113,3 +113,15 @@ def test_an_unused_entry_has_slope_zero_also_when_traced(f, x, expected):
 def test_a_jacobian_keeps_an_infinite_slope_in_its_place():
     with pytest.warns(RuntimeWarning):
         assert tn.jacobian(np.sqrt)(np.array([0.0, 4.0])).tolist() == [[np.inf, 0], [0, 0.25]]
+
+
+def test_a_printed_gradient_has_no_mask_that_could_not_matter():
+    def loss(w, X, y):
+        h = tn.sigmoid(X @ w)
+        return -np.mean(y * np.log(h) + (1 - y) * np.log(1 - h))
+
+    assert "where" not in tn.trace(tn.grad(loss), X[0], X, X[0]).source
+    masked = tn.trace(tn.grad(lambda x, mask: np.sum(np.sin(np.sqrt(x)) * mask)), X[0], X[0])
+    with np.errstate(all="ignore"):
+        assert masked.source.count("where") == 1
+        assert_allclose(masked(np.array([0.0, 4.0]), np.array([0.0, 1.0])), [0, np.cos(2) / 4])

@@ -24,6 +24,14 @@ ON_THE_WAY = {
     "average by hand": lambda p: (p + p + p) / 3,
     "weighted average": lambda p: 0.3 * p + 0.7 * p,
     "largest": lambda p: np.stack([p, p]).max(axis=0),
+    "clip": lambda p: np.clip(p, 1e-6, 1 - 1e-6),
+    "minimum": lambda p: np.minimum(p, 0.999),
+    "average by a product": lambda p: np.tile(p, 2) @ np.float32([0.3, 0.7]),
+    "np.average": lambda p: np.average(np.tile(p, 2), axis=1, weights=[1, 3]),
+    "geometric mean": lambda p: np.sqrt(p * p),
+    "einsum": lambda p: np.einsum("ij->i", p),
+    "padding": lambda p: np.pad(p, [(0, 0), (0, 1)])[:, 0],
+    "an op of one's own": tn.Op("same", lambda x: x, lambda g, out, x: g),
     "complement twice": lambda p: 1 - (1 - p),
 }
 
@@ -77,7 +85,8 @@ def test_dropout_after_a_softmax_is_refused(from_logits, engine):
 
 
 def test_a_sigmoid_written_by_hand_is_not_squashed_again():
-    model = Ending(lambda p: 1 / (1 + np.exp(-np.log(p))))
+    model = Ending(lambda z: 1 / (1 + np.exp(-z)))
+    model.dense = nn.Dense(1)
     model.compile("sgd", BCE)
     for use in (model.fit, model.evaluate):
         with pytest.raises(ValueError, match="leave from_logits out"):
@@ -89,6 +98,11 @@ def test_logits_may_be_made_from_a_sigmoid(after):
     z = after(expit(Z))[:, 0]
     loss = BCE(Y, after(tn.sigmoid(Tensor(Z))))
     assert loss.item() == pytest.approx(np.mean(np.logaddexp(0, z) - Y * z))
+
+
+def test_a_difference_of_two_probabilities_is_a_logit_even_for_one_row():
+    loss = BCE([1], tn.sigmoid(Tensor([1.0])) - tn.sigmoid(Tensor([0.0])))
+    assert loss.item() == pytest.approx(np.logaddexp(0, 0.5 - expit(1)))
 
 
 def identity(units, activation, loss, metrics=()):

@@ -10,6 +10,7 @@ beside each gradient we keep a mask of the entries that the result uses, and cle
 import functools
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -31,6 +32,8 @@ CHOICES: dict[str, Callable[..., Array]] = {
 PICKING = {"getitem", "max", "min"}
 NO_SLOPE_TO_CANCEL = {"add", "subtract", "negative", "sum", "mean", "scatter_add", *CHOICES}
 OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh"}
+STEEP = {"sqrt", "cbrt", "power", "arcsin", "arccos", "arccosh"}
+POLES = {"divide", "log", "log2", "log10", "log1p", "arctanh"}
 SATURATING = {"divide", "power", "exp", "tanh", "arctan", "sigmoid"}  # can turn ∞ into a number
 
 # Is shown the gradients of each traced walk, so that a printed program can name them.
@@ -42,23 +45,31 @@ class CarefulRule:
 
     def __init__(self, rule: Callable[..., Array], nodes: list[Node], seed: Array) -> None:
         self.rule, self.root = rule, nodes[-1]
-        is_fixed = not getattr(seed, "requires_grad", False)
+        is_fixed = seed.size > 1 and not getattr(seed, "requires_grad", False)
         self.used = {self.root: _unless_all(value_of(seed) != 0) if is_fixed else None}
         self.blamed: dict[Node, Node] = {}  # for a spoiled gradient, the node where that began
+        self.readers = Counter(x for node in nodes for x in _tracked(node))
+        self.uncleared: set[Node] = set()
+        self.behind: dict[Node, set[str]] = {}  # the risks of the ops behind each node
         self.overflowed: dict[Node, Array] = {}  # where a finite number was too large to hold
-        for node in nodes:
-            if node.op and node.op.kind == "entrywise":
-                masks = [self.overflowed[x] for x in _tracked(node) if x in self.overflowed]
-                if node.op.name in OVERFLOWING:
-                    masks.append(np.isinf(node.value) & np.isfinite(node.input_values[0]))
-                if masks and node.op.name not in ("tanh", "sigmoid"):
-                    self.overflowed[node] = functools.reduce(operator.or_, masks)
+        for node in (node for node in nodes if node.op and node.op.kind != "mixes"):
+            name, inputs = node.op.name, _tracked(node)
+            self.behind[node] = _risk(node).union(*(self.behind.get(x, ()) for x in inputs))
+            masks = [self.overflowed[x] for x in inputs if x in self.overflowed]
+            if name in OVERFLOWING:
+                masks.append(np.isinf(node.value) & np.isfinite(node.input_values[0]))
+            if masks and node.op.kind == "entrywise" and name not in ("tanh", "sigmoid"):
+                self.overflowed[node] = functools.reduce(operator.or_, masks)
 
     def __call__(self, node: Node, position: int, g: Array) -> Array:
         share, x = self.rule(node, position, g), node.inputs[position]
         used = self._used_of_input(node, position)
-        if used is not None and _has_slope(node, position):
-            share = np.where(used, share, 0)
+        if used is not None and (node in self.uncleared or _has_slope(node, position)):
+            is_chain = x.op and x.op.kind == "entrywise" and self.readers[x] == 1
+            if is_chain and x.shape == share.shape and not _is_known(share):
+                self.uncleared.add(x)  # in a printed program, one `where` for a chain is enough
+            else:
+                share = np.where(used, share, 0)
         elif node.op.kind == "unknown" and self.used[node] is not None and x.shape == node.shape:
             share = np.where(self.used[node] | ~np.isnan(share), share, 0)  # an op of the user's
         used = None if used is None or not x.op else _any_copy(used, share.shape, x.shape)
@@ -73,9 +84,11 @@ class CarefulRule:
         op, used, values = node.op, self.used[node], node.input_values
         if op.kind == "entrywise":
             masks, x = [] if used is None else [used], node.inputs[position]
-            if op.name in CHOICES:
+            # A program gets only the masks that could matter. Values need no such thrift.
+            risks = {"slope", "value"} if _is_known(node) else self.behind.get(x, set())
+            if op.name == "where" or (op.name in CHOICES and risks):
                 masks.append(CHOICES[op.name](position, *values))
-            if op.name == "multiply" and len(_tracked(node)) == 1:  # the other factor is a mask
+            if op.name == "multiply" and len(_tracked(node)) == 1 and "slope" in risks:  # a mask
                 masks.append(values[1 - position] != 0)
             if op.name in SATURATING and x in self.overflowed:
                 flat = self.overflowed[x] & np.isinf(values[position]) & np.isfinite(node.value)
@@ -130,6 +143,16 @@ def _tracked(node: Node) -> list[Node]:
 
 def _unless_all(mask: Mask) -> Mask:
     return None if mask is None or (_is_known(mask) and np.all(mask)) else mask
+
+
+def _risk(node: Node) -> set[str]:
+    """Whether an op's slope can be infinite where its value is not, or the value itself can be."""
+    name, last = node.op.name, node.input_values[-1]
+    if name in ("power", "divide") and isinstance(last, int | float) and last >= 1:
+        return set()
+    if name in STEEP or node.op.kind == "unknown":
+        return {"slope", "value"}
+    return {"value"} if name in OVERFLOWING or name in POLES else set()
 
 
 def _has_slope(node: Node, position: int) -> bool:

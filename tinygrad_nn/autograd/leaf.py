@@ -31,11 +31,11 @@ def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
         if is_leaf and not recording.get():
             self.data = NUMPY[ufunc](self, other)
             return self
-        # `total += loss` builds the graph. So does `h += 1`, while h has no gradient to apply.
-        looks_like_step = (is_leaf or self._grad is not None) and not is_tracked(other)
-        if is_leaf and (self.is_weight or self.is_variable or looks_like_step):
+        # `total += loss` builds the graph. So does `h += 1`, unless h's gradient is being applied.
+        is_being_applied = self._grad is not None and (self._owns_grad or not recording.get())
+        if is_leaf and (self.is_weight or self.is_variable or not is_tracked(other)):
             advice = "To update it, write `p.data -= lr * p.grad`, or use `with tn.no_grad():`."
-        elif self.op is not None and (self.is_variable or looks_like_step or not recording.get()):
+        elif self.op is not None and (self.is_variable or is_being_applied):
             advice = not_a_leaf(self)
         else:
             return NUMPY[ufunc](self, other)

@@ -1,7 +1,8 @@
 """How an untracked result was made, kept where a loss may need to know.
 
 A loss must know whether it is given probabilities, also under `no_grad`, where there is no graph.
-So the result of a sigmoid or softmax keeps its recipe, and so do the next few made from it.
+So the result of a sigmoid or softmax keeps its recipe, and so do the next few made from it, up to
+the next weight.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,6 @@ from typing import Any, NamedTuple
 from tinygrad_nn.dispatch import Array
 
 SQUASHES = ("sigmoid", "softmax")
-ARITHMETIC = ("add", "subtract", "negative", "multiply", "divide", "where", "astype")
 LONGEST = 64  # ops; a running total of probabilities must not hold on to all of them
 
 keeps_all = ContextVar("keeps_all", default=False)  # for looking at a trial run of a model
@@ -34,12 +34,16 @@ def worth_keeping(
         return Recipe(op, inputs, values, options, 0)
     if is_squash(op):
         return Recipe(op, (), values, options, 0)
-    if op.kind in ("moves", "collects") or op.name in ARITHMETIC:
-        depths = [x.recipe.depth for x in inputs if getattr(x, "recipe", None)]
-        depths += [0 for x in inputs if getattr(x, "op", None) and is_squash(x.op)]
-        if depths and max(depths) < LONGEST:
-            return Recipe(op, inputs, values, options, max(depths) + 1)
+    depths = [x.recipe.depth for x in inputs if getattr(x, "recipe", None)]
+    depths += [0 for x in inputs if getattr(x, "op", None) and is_squash(x.op)]
+    if depths and max(depths) < LONGEST and not any(map(is_learned, inputs)):
+        return Recipe(op, inputs, values, options, max(depths) + 1)
     return None
+
+
+def is_learned(x: Any) -> bool:
+    """Whether `x` is a weight or a tracked leaf. What is computed from one could be anything."""
+    return getattr(x, "is_weight", False) or (getattr(x, "requires_grad", False) and x.op is None)
 
 
 def is_squash(op: Any) -> bool:

@@ -224,7 +224,7 @@ class Crossentropy(PerOutputLoss):
         self, y_pred: Tensor, known: Range, is_just_squashed: bool
     ) -> None:
         name = type(self).__name__
-        if not known.is_probability and (self.from_logits or (known.squash and known.is_tight)):
+        if not known.is_probability and (self.from_logits or (known.squash and known.is_masked)):
             raise ValueError(
                 f"The output was scaled or summed after its {known.squash}, so it holds neither "
                 f"probabilities nor logits. Put any Dropout earlier, and end with a {self.squash}."

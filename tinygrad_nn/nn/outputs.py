@@ -1,39 +1,36 @@
 """Is a model's output a probability or a logit? The computation that made it has the answer.
 
 A logit is a score of any size, which a sigmoid or softmax "squashes" into a probability. We follow
-the output back through its last ops, and work out the range in which it must lie.
+the output back to the last weights, and try the ops in between on extreme scores.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd import Tensor, no_grad
 from tinygrad_nn.autograd.ops import OPS, neural
-from tinygrad_nn.autograd.recipes import LONGEST, Recipe, is_squash
-from tinygrad_nn.autograd.tensor import Formula
+from tinygrad_nn.autograd.recipes import LONGEST, SQUASHES, Recipe, is_learned, is_squash
 from tinygrad_nn.autograd.transforms import as_it_was
-from tinygrad_nn.dispatch import Array, DuckArray
+from tinygrad_nn.dispatch import Array, DuckArray, Shape
 
-RISING: dict[str, Formula] = {"exp": np.exp, "tanh": np.tanh, "relu": neural.relu}
+# Only after one of these can an output be held within [0, 1].
+BOUNDING = {"sigmoid", "softmax", "log_softmax", "exp", "tanh"}
 
 
 class Range(NamedTuple):
-    """Every entry lies from `low` to `high`."""
+    """How low and how high an output's entries can go."""
 
     low: float = -math.inf
     high: float = math.inf
     squash: str | None = None  # "sigmoid" or "softmax", if the entries come from one
-    is_tight: bool = False  # whether they can also come as near to both ends as you like
+    is_masked: bool = False  # whether some were dropped on the way
 
     @property
     def is_probability(self) -> bool:
-        return self.low >= 0 and self.high <= 1 + 1e-12  # a mean's rounding, and no more
-
-
-ANY = Range()
+        rounding = 1e-12 if self.is_masked else 1e-6  # dropout scales up, however slightly
+        return self.low >= 0 and self.high <= 1 + rounding
 
 
 class Answers(NamedTuple):
@@ -50,78 +47,94 @@ class Answers(NamedTuple):
 
 
 def range_of(output: Tensor) -> Range:
-    """What is sure about the entries of `output`, whatever the weights and the data.
+    """What `output` can hold, whatever the weights and the data.
 
-    >>> range_of(tn.sigmoid(Tensor([[1.0, 2.0]]))[:, 0] / 2)[:3]
-    (0.0, 0.5, 'sigmoid')
+    >>> range_of(tn.sigmoid(Tensor([[1.0, 2.0]]))[:, 0] / 2)[1:3]
+    (0.5, 'sigmoid')
     """
-    return _range_of(output, output.value, {}, 0)
+    steps: dict[Tensor, Recipe] = {}
+    _follow_back(output, steps, 0)
+    names = [made.op.name for made in steps.values() if made.op.kind != "unknown"]
+    squash = next((name for name in SQUASHES if name in names), None)
+    if BOUNDING.isdisjoint(names):
+        return Range()
+    if all(is_squash(made.op) or _only_moves(made, steps) for made in steps.values()):
+        return Range(0.0, 1.0, squash)
+    # Try the extremes, of the logits and of all else that could vary; then enough random scores.
+    generator, found = np.random.default_rng(0), []
+    extremes = [(50, -50), (50, 50), (-50, 50), (-50, -50)]
+    for scores in extremes + [(None, None)] * (2 + 64 // max(output.size, 1)):
+        with np.errstate(all="ignore"), no_grad():
+            found.append(_tried(steps, *scores, generator)[output])
+        if isinstance(found[-1], DuckArray):  # a traced index picked from the entries
+            return Range(0.0, math.inf, squash)
+        if np.any(found[-1] < -1e-6):
+            return Range(squash=squash)
+    values = [value for made in steps.values() for value in made.input_values]
+    return Range(
+        0.0, float(np.nan_to_num(found).max(initial=0)), squash, any(map(_is_mask, values))
+    )
 
 
-def _range_of(x: Any, value: Array, known: dict[Tensor, Range], depth: int) -> Range:
-    made = _making_of(x) if isinstance(x, Tensor) and depth < LONGEST else None
-    if made is None:
-        return _range_of_source(x, value)
-    if is_squash(made.op):
-        return Range(0.0, 1.0, made.op.name, is_tight=True)
-    if made.op.kind not in ("entrywise", "moves", "collects"):
-        return ANY
-    if x not in known:
-        pairs = zip(made.inputs, made.input_values, strict=True)
-        parts = [_range_of(*pair, known, depth + 1) for pair in pairs]
-        if made.op.name in RISING or any(part != ANY for part in parts):
-            terms = np.size(made.input_values[0]) / max(x.size, 1)
-            known[x] = _combined(made.op.name, made.op.kind, parts, terms)
-    return known.setdefault(x, ANY)
+def _is_mask(value: Array) -> bool:
+    return getattr(value, "dtype", None) == np.dtype(bool)
 
 
-def _making_of(x: Tensor) -> Recipe | None:
+def _making_of(x: Any) -> Recipe | None:
+    if not isinstance(x, Tensor):
+        return None
     return Recipe(x.op, x.inputs, x.input_values, x.options, 0) if x.op else x.recipe
 
 
-def _range_of_source(x: Any, value: Array) -> Range:
-    """A constant is what it is. A mask stays a mask, and data without a minus sign is taken so."""
-    if isinstance(x, Tensor) and (x.requires_grad or x.is_weight or x.recipe) or not np.size(value):
-        return ANY
-    if isinstance(value, DuckArray):
-        return Range(0.0, 1.0) if value.dtype == bool else ANY
-    low, high = float(np.min(value)), float(np.max(value))
-    if isinstance(x, Tensor) and x.dtype != bool:
-        return Range(0.0) if low >= 0 else ANY
-    return Range(0.0, 1.0) if np.result_type(value).kind == "b" else Range(low, high)
+def _follow_back(x: Any, steps: dict[Tensor, Recipe], depth: int) -> None:
+    """Put into `steps` each op since the last weights or squashes, after those of its inputs."""
+    made = _making_of(x)
+    if made and x not in steps and depth < LONGEST:
+        if not is_squash(made.op):
+            if any(map(is_learned, made.inputs)):
+                return
+            for source in made.inputs:
+                _follow_back(source, steps, depth + 1)
+        steps[x] = made
 
 
-def _combined(name: str, kind: str, parts: Sequence[Range], terms: float) -> Range:
-    """The range of an op's result, from those of its inputs. A sum adds up `terms` entries."""
-    parts = parts[1:] if name == "where" else parts
-    first, last = parts[0], parts[-1]
-    ends = [end for part in parts for end in part[:2]]
-    if name in ("add", "subtract"):
-        low, high = last[:2] if name == "add" else (-last.high, -last.low)
-        ends = [first.low + low, first.high + high]
-    elif name == "multiply" or (name == "divide" and last.low > 0):
-        factors = last[:2] if name == "multiply" else (1 / last.low, 1 / last.high)
-        ends = [a * b if a and b else 0.0 for a in first[:2] for b in factors]
-    elif name in ("negative", "sum"):
-        ends = [end * (terms if name == "sum" else -1) for end in ends]
-    elif name in RISING:
-        with np.errstate(over="ignore"):
-            return Range(*RISING[name](np.array(ends)).tolist())
-    elif kind != "moves" and name not in ("where", "mean", "max", "min"):
-        return ANY
-    if any(map(math.isnan, ends)):
-        return ANY
+def _only_moves(made: Recipe, steps: dict[Tensor, Recipe]) -> bool:
+    return made.op.kind == "moves" and all(_making_of(x) and x in steps for x in made.inputs)
 
-    varying = [part for part in parts if part.low < part.high]
-    is_clamp = name == "where" and last[:2] != (0, 0)
-    is_tight = len(varying) == 1 and varying[0].is_tight and name != "sum" and not is_clamp
-    squash = next((part.squash for part in parts if part.squash), None)
-    return Range(min(ends), max(ends), squash, is_tight)
+
+def _tried(
+    steps: dict[Tensor, Recipe],
+    logit: int | None,
+    other: int | None,
+    generator: np.random.Generator,
+) -> dict[Any, Array]:
+    """Each step's result, with every logit and every other variable at these values, or random."""
+    results: dict[Any, Array] = {}
+
+    def filled(shape: Shape, score: int | None) -> np.ndarray:
+        return generator.normal(0, 20, shape) if score is None else np.full(shape, float(score))
+
+    def varied(x: Any, value: Array) -> Array:
+        if _is_mask(value):
+            return filled(value.shape, other) > 0
+        if not isinstance(x, DuckArray):
+            return value  # a constant
+        if x not in results:
+            results[x] = filled(value.shape, other)
+            if not (_making_of(x) or isinstance(value, DuckArray)) and np.all(value >= 0):
+                results[x] = abs(results[x])  # data, such as a mask of 0.0 and 1.0
+        return results[x]
+
+    for x, made in steps.items():
+        inputs = map(varied, made.inputs, made.input_values)
+        values = [filled(x.shape, logit)] if is_squash(made.op) else inputs
+        results[x] = made.op.forward(*values, **made.options)
+    return results
 
 
 def logits_of(output: Any, depth: int = 0) -> Array | None:
     """The logits behind probabilities that have been no more than moved about since the squash."""
-    made = _making_of(output) if isinstance(output, Tensor) else None
+    made = _making_of(output)
     if not made or not made.input_values or depth > LONGEST:
         return None
     if is_squash(made.op):
@@ -148,5 +161,6 @@ def is_lone_softmax(output: Tensor) -> bool:
 def remembered_as(values: np.ndarray, squash: str | None) -> Tensor:
     """Outputs that were gathered as plain numbers, known again as coming from `squash`."""
     output = Tensor.holding(values)
-    output.recipe = Recipe(OPS[squash], (), (), {}, 0) if squash else None
+    options = {"axis": -1} if squash == "softmax" else {}
+    output.recipe = Recipe(OPS[squash], (), (), options, 0) if squash else None
     return output
