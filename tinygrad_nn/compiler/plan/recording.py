@@ -45,7 +45,7 @@ def unrolled(values: list[Any]) -> list[View]:
 def record(step: StepFunction, state: list[Array], batch: list[Array]) -> Plan:
     """The plan of `step`, for arrays shaped like these."""
     recorder = Recorder()
-    tracers = [recorder.input(x) for x in state], [recorder.input(x) for x in batch]
+    tracers: list[list[Any]] = [list(map(recorder.input, group)) for group in (state, batch)]
     old, fed = ([tracer.node for tracer in group] for group in tracers)
     new_state, output = step(*tracers)
     results = [recorder.node_of(x) for x in [*new_state, output]]
