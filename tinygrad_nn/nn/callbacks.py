@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.nn.component import spellchecked, whole_number
 from tinygrad_nn.support.text import suggest
 
@@ -46,6 +47,9 @@ class Callback:
     """
 
     model: Any  # the model in training
+
+    def see_data(self, train: Dataset, validation: Dataset | None = None) -> None:
+        """Called before training, with the examples as `fit` has read and split them."""
 
     def on_train_begin(self, logs: Logs) -> None: ...
 

@@ -141,6 +141,8 @@ class Model(Learner):
             history.engine, history.why_eager = runner.engine, runner.why_eager
 
         callbacks = Callbacks(listed, self, paused)
+        for callback in listed:
+            callback.see_data(*(job.data for job in jobs))
         history = self.history = callbacks.history
         history.engine, history.why_eager = runner.engine, runner.why_eager
         self.stop_training = False
