@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tinygrad_nn import Tensor, plots, trees
+from tinygrad_nn import Tensor, nn, plots, trees
 from tinygrad_nn.viz import colors
 
 pandas = pytest.importorskip("pandas")
@@ -94,10 +94,20 @@ def test_decision_regions_read_every_kind_of_output(output, ax):
     assert np.array_equal(in_class_1, np.linspace(left, right, 100) > 1)
 
 
-def test_predict_classes_is_preferred(ax):
-    model = SimpleNamespace(predict=None, predict_classes=lambda X: np.ones(len(X), int))
+def test_a_network_is_asked_for_its_classes(ax):
+    model = nn.MLP([2, 1])
+    model.set_weights([[[0], [0]], [0.25]])  # yes as a logit, but no as a probability
+    model.compile(loss=nn.BinaryCrossentropy(from_logits=True))
     plots.decision_regions(model, [[0, 0], [1, 0]], [0, 1], ax=ax)
     assert to_hex(ax.images[0].get_array()[0, 0]) == colors.tint(colors.of_class(1), 0.25)
+
+
+def test_one_index_in_two_orders_is_refused(ax):
+    X, y = pandas.DataFrame({"a": [0, 1, 2], "b": [3, 4, 5]}), pandas.Series([0, 0, 1])
+    with pytest.raises(ValueError, match="different orders"):
+        plots.confusion_matrix(y, y[::-1], ax=ax)
+    with pytest.raises(ValueError, match="different orders"):
+        plots.decision_regions(trees.DecisionTreeClassifier().fit(X, y), X, y[::-1], ax=ax)
 
 
 def test_decision_regions_of_a_tree_fitted_on_a_frame(ax):

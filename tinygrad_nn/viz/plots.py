@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from tinygrad_nn.data.classes import all_classes, predicted_labels, true_labels
+from tinygrad_nn.data.reading import check_paired
 from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.extras import require
 from tinygrad_nn.support.text import suggest
@@ -100,6 +101,7 @@ def decision_regions(
     >>> X, y = datasets.moons()
     >>> ax = decision_regions(trees.DecisionTreeClassifier().fit(X, y), X, y)
     """
+    check_paired(X, y)
     points, labels = np.asarray(value_of(X), float), true_labels(y)
     if points.shape != (len(labels), 2) or not len(labels):
         raise ValueError(
@@ -112,7 +114,9 @@ def decision_regions(
     grid = np.column_stack([axis.ravel() for axis in np.meshgrid(across, up)])
     if hasattr(X, "columns"):  # a model that was fitted on a data frame knows columns by name
         grid = type(X)(grid, columns=X.columns)
-    predicted = predicted_labels(getattr(model, "predict_classes", model.predict)(grid), labels)
+    # A network knows whether its outputs are logits. Their range alone could mislead.
+    predict = model.predict_classes if hasattr(model, "predict_classes") else model.predict
+    predicted = predicted_labels(predict(grid), labels)
     classes = all_classes(labels, predicted)
 
     ax = _axes(ax)
@@ -129,11 +133,13 @@ def decision_regions(
 def confusion_matrix(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """How often each true class (row) was predicted as each class (column).
 
-    `y_pred` holds labels, a column of probabilities or logits, or a column for each class.
+    `y_pred` holds labels, a column of probabilities or logits, or a column for each class. A column
+    that stays within 0 to 1 is read as probabilities, so prefer `model.predict_classes(X)`.
 
     >>> confusion_matrix([0, 0, 1], [0, 1, 1]).images[0].get_array().tolist()
     [[1, 1], [0, 1]]
     """
+    check_paired(y_true, y_pred)
     true = true_labels(y_true)
     predicted = predicted_labels(y_pred, true)
     if len(true) != len(predicted) or not len(true):
