@@ -2,7 +2,7 @@
 
     KERAS_BACKEND=jax python -m scripts.record_keras
 
-Everything is seeded, so new cases leave the old results as they are.
+Only cases that the file lacks are run. To run them all again, delete the file first.
 """
 
 import zlib
@@ -14,7 +14,7 @@ import numpy as np
 
 from tests.nn import cases
 
-results = []
+results = [(name, x) for name, arrays in cases.recording().items() for x in arrays]
 
 
 class PositionEmbedding(keras.Layer):
@@ -54,7 +54,7 @@ def keras_names():
     k = SimpleNamespace(**{name: x for module in modules for name, x in vars(module).items()})
     k.Sequential, k.PositionEmbedding = keras.Sequential, PositionEmbedding
     k.Residual = lambda layers: Around(keras.Sequential(layers), lambda inner, x: x + inner(x))
-    k.CausalAttention = causal_attention
+    k.CausalAttention, k.activations = causal_attention, keras.activations
     return k
 
 
@@ -94,7 +94,7 @@ def record_layer(name, case, k, rng):
     if isinstance(layer, k.Embedding):
         inputs = [rng.integers(0, layer.input_dim, case.shapes[0]).astype("float32")]
     options = jax.tree.map(lambda x: x if np.isscalar(x) else jax.numpy.asarray(x), case.call)
-    shapes = [x.shape for x in jax.tree.leaves(layer(*inputs, **options))]
+    shapes = [x.shape for x in jax.tree.leaves(layer(*case.arguments(inputs), **options))]
     if isinstance(layer, k.Normalization):
         layer.adapt(inputs[0] * 3 + 1)
     else:
@@ -104,14 +104,18 @@ def record_layer(name, case, k, rng):
     fixed = [w.value for w in layer.non_trainable_variables]
 
     def total(inputs, weights):
-        outputs, _ = layer.stateless_call(weights, fixed, *inputs, **options)
+        outputs, _ = layer.stateless_call(weights, fixed, *case.arguments(inputs), **options)
         return sum((x * g).sum() for x, g in zip(jax.tree.leaves(outputs), upstream, strict=True))
 
     of_inputs, of_weights = jax.grad(total, (0, 1))(
         inputs, [w.value for w in layer.trainable_variables]
     )
     keep(name, input_grads=of_inputs, weight_grads=of_weights)
-    keep(name, outputs=jax.tree.leaves(layer(*inputs, **options)), after=weights_of(layer))
+    keep(
+        name,
+        outputs=jax.tree.leaves(layer(*case.arguments(inputs), **options)),
+        after=weights_of(layer),
+    )
 
 
 def record_loss(name, case, k, rng):
@@ -157,8 +161,9 @@ def main():
         (record_fit, cases.FITS),
     ]:
         for name, case in group.items():
-            print(name, flush=True)
-            record(name, case, k, np.random.default_rng(zlib.crc32(name.encode())))
+            if not cases.recorded(name, "inputs"):
+                print(name, flush=True)
+                record(name, case, k, np.random.default_rng(zlib.crc32(name.encode())))
     np.savez_compressed(  # as one vector, since a thousand small entries would be mostly headers
         cases.RECORDING,
         keras_version=keras.__version__,

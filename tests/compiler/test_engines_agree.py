@@ -94,6 +94,16 @@ CASES = {
         ],
         TOKENS,
     ),
+    **{  # with its state, a recurrent layer gives a list to merge
+        merge.__name__: case(lambda m=merge: [nn.LSTM(2, return_state=True), m()], SEQUENCES)
+        for merge in (nn.Add, nn.Multiply, nn.Concatenate)
+    },
+    "dot": case(lambda: [nn.SimpleRNN(2, return_state=True), nn.Dot(1)], SEQUENCES),
+    "cosines": case(
+        lambda: [nn.SimpleRNN(2, return_sequences=True, return_state=True), nn.Dot(-1, True)],
+        SEQUENCES,
+    ),
+    "lambda": case(lambda: [nn.Dense(4), nn.Lambda(nn.activations.elu, arguments={"alpha": 2})]),
     "one row at a time": case(lambda: [nn.Dense(1)], fit={"batch_size": 1}),
     "short last batch": case(fit={"batch_size": 3, "validation_data": (VECTORS, NUMBERS)}),
     "absolute": case(loss="mae", metrics=["mse"]),

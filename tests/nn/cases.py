@@ -17,7 +17,9 @@ FORMAT_1 = FIXTURES / "model_format_1.safetensors"
 
 
 @functools.cache
-def _recording():
+def recording():
+    if not RECORDING.exists():
+        return {}
     with np.load(RECORDING) as file:
         names, shapes, values = file["names"], file["shapes"], file["values"]
     found, start = {}, 0
@@ -31,13 +33,21 @@ def _recording():
 
 def recorded(case, what):
     """The list of arrays that Keras gave."""
-    return _recording().get(f"{case}: {what}", [])
+    return recording().get(f"{case}: {what}", [])
 
 
 class LayerCase(NamedTuple):
     make: Any
     shapes: list  # of the inputs
     call: dict = {}
+    takes_a_list: bool = False
+
+    def arguments(self, inputs):
+        return [list(inputs)] if self.takes_a_list else inputs
+
+
+def merging(make, *shapes):
+    return LayerCase(make, list(shapes), takes_a_list=True)
 
 
 ROWS, SEQUENCES, IMAGES = [(5, 4)], [(2, 5, 3)], [(2, 6, 5, 2)]
@@ -114,6 +124,16 @@ LAYERS = {
         SEQUENCES * 2,
         {"attention_mask": MASK, "use_causal_mask": True},
     ),
+    "lambda": LayerCase(lambda k: k.Lambda(k.activations.elu, arguments={"alpha": 0.5}), ROWS),
+    "add": merging(lambda k: k.Add(), (5, 4), (5, 4), (5, 1)),
+    "add to each time": merging(lambda k: k.Add(), (3, 3, 4), (3, 4)),
+    "multiply": merging(lambda k: k.Multiply(), (2, 1, 3), (2, 5, 3), (2, 3)),
+    "concatenate": merging(lambda k: k.Concatenate(), (5, 4), (5, 1), (5, 2)),
+    "concatenate times": merging(lambda k: k.Concatenate(1), (2, 5, 3), (2, 1, 3)),
+    "dot": merging(lambda k: k.Dot(1), (5, 4), (5, 4)),
+    "dot cosine": merging(lambda k: k.Dot(-1, True), (2, 5, 3), (2, 3)),
+    "dot of sequences": merging(lambda k: k.Dot(1), (2, 5, 1), (2, 5, 3)),
+    "dot of two axes": merging(lambda k: k.Dot((2, 1)), (2, 4, 3, 2), (2, 3, 5)),
 }
 
 # The loss, the kind of its targets, and the kind of its predictions.

@@ -60,16 +60,16 @@ def test_own_loop(name):
 def built_layer(name):
     case, inputs = cases.LAYERS[name], recorded(name, "inputs")
     layer = case.make(nn)
-    layer(*inputs, **case.call)
+    layer(*case.arguments(inputs), **case.call)
     layer.set_weights(recorded(name, "weights"))
-    return layer, inputs, case.call
+    return layer, inputs, case
 
 
 @pytest.mark.parametrize("name", cases.LAYERS)
 def test_layer_outputs_and_gradients(name):
-    layer, inputs, options = built_layer(name)
+    layer, inputs, case = built_layer(name)
     inputs = [Tensor(x) for x in inputs]
-    outputs = leaves(layer(*inputs, **options))
+    outputs = leaves(layer(*case.arguments(inputs), **case.call))
     assert {out.dtype for out in outputs} == {np.dtype("float32")}
     assert_close([out.numpy() for out in outputs], recorded(name, "outputs"))
     assert_close(layer.get_weights(), recorded(name, "after"))
@@ -92,12 +92,12 @@ def test_adapt():
 class Probe(nn.Model):
     """Holds a layer's inputs as weights, so that `gradcheck` reaches them too."""
 
-    def __init__(self, layer, inputs, options):
-        self.layer, self.options = layer, options
+    def __init__(self, layer, inputs, case):
+        self.layer, self.arguments, self.options = layer, case.arguments, case.call
         self.inputs = [Tensor(x, not isinstance(layer, nn.Embedding)) for x in inputs]
 
     def call(self, x):
-        outputs = leaves(self.layer(*self.inputs, **self.options))
+        outputs = leaves(self.layer(*self.arguments(self.inputs), **self.options))
         flat = np.concatenate([out.ravel() for out in outputs])
         return (flat * np.cos(np.arange(flat.size))).sum() + x
 
@@ -141,7 +141,7 @@ def concrete(base):
     """The classes under `base` that have a formula of their own."""
     found = {x for x in BUILT_IN.values() if issubclass(x, base) and x.call is not base.call}
     found = {x for x in found if x.__module__.startswith("tinygrad_nn.nn.")}
-    return found - {nn.layers.recurrent.Recurrent, nn.losses.FunctionLoss}
+    return found - {nn.layers.recurrent.Recurrent, nn.layers.merging.Merge, nn.losses.FunctionLoss}
 
 
 def test_every_built_in_has_a_case():

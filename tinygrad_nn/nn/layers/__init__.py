@@ -1,6 +1,6 @@
 """Layers, with Keras's arguments and weight layouts. Read `base.py`, then `dense.py`."""
 
-from tinygrad_nn.nn.layers.activation import Activation, LeakyReLU, ReLU, Softmax
+from tinygrad_nn.nn.layers.activation import Activation, Lambda, LeakyReLU, ReLU, Softmax
 from tinygrad_nn.nn.layers.attention import MultiHeadAttention
 from tinygrad_nn.nn.layers.base import Input, Layer
 from tinygrad_nn.nn.layers.convolution import (
@@ -13,6 +13,7 @@ from tinygrad_nn.nn.layers.convolution import (
 from tinygrad_nn.nn.layers.dense import Dense
 from tinygrad_nn.nn.layers.dropout import Dropout
 from tinygrad_nn.nn.layers.embedding import Embedding, PositionEmbedding
+from tinygrad_nn.nn.layers.merging import Add, Concatenate, Dot, Multiply, concatenate
 from tinygrad_nn.nn.layers.normalization import (
     BatchNormalization,
     LayerNormalization,

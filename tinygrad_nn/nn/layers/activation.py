@@ -1,11 +1,14 @@
-"""Activations as layers."""
+"""Activations, and other functions with no weights, as layers."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn import activations
-from tinygrad_nn.nn.component import Choice, number
+from tinygrad_nn.nn.component import Choice, number, takes
 from tinygrad_nn.nn.layers.base import Layer
+from tinygrad_nn.support.nested import Nest
 
 
 class Activation(Layer):
@@ -68,3 +71,27 @@ class LeakyReLU(Layer):
 
     def call(self, x: Tensor) -> Tensor:
         return activations.leaky_relu(x, self.negative_slope)
+
+
+class Lambda(Layer):
+    """function(x, **arguments), for a function with no weights. It may take `training` too.
+
+    >>> Lambda(lambda x: x**2)([[3.0]]).item()
+    9.0
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Nest],
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if not callable(function):
+            raise TypeError(f"Lambda takes a function, such as lambda x: x / 2, not {function!r}.")
+        self.function, self.arguments = function, dict(arguments or {})
+
+    def call(self, x: Nest, training: bool = False) -> Nest:
+        is_told = inspect.isfunction(self.function) and takes(self.function, "training")
+        return self.function(x, **self.arguments | ({"training": training} if is_told else {}))
