@@ -10,15 +10,6 @@ import numpy as np  # noqa: E402
 import tinygrad_nn as tn  # noqa: E402
 
 
-@pytest.fixture(autouse=True, scope="session")
-def private_cache(tmp_path_factory):
-    """Compiled kernels go to a folder of this run's, not to the user's cache."""
-    shared_by_workers = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        shared_by_workers = shared_by_workers.parent
-    os.environ["XDG_CACHE_HOME"] = str(shared_by_workers / "cache")
-
-
 @pytest.fixture(autouse=True)
 def seeded(doctest_namespace):
     """Every test starts from one seed, and docstring examples need no imports."""

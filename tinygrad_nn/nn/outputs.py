@@ -63,9 +63,9 @@ def range_of(output: Tensor) -> Range:
     # Try the extremes, of the logits and of all else that could vary; then enough random scores.
     generator, found = np.random.default_rng(0), []
     extremes = [(50, -50), (50, 50), (-50, 50), (-50, -50)]
-    for scores in extremes + [(None, None)] * (2 + 64 // max(output.size, 1)):
+    for logit, other in extremes + [(None, None)] * (2 + 64 // max(output.size, 1)):
         with np.errstate(all="ignore"), no_grad():
-            found.append(_tried(steps, *scores, generator)[output])
+            found.append(_tried(steps, logit, other, generator)[output])
         if isinstance(found[-1], DuckArray):  # a traced index picked from the entries
             return Range(0.0, math.inf, squash)
         if np.any(found[-1] < -1e-6):
