@@ -124,7 +124,9 @@ def may_have_spoiled(grads: dict[Node, Array]) -> bool:
     for x, grad in grads.items():
         if x.op is None or x.op.name == "argument":
             grad = grad.value if isinstance(grad, Node) else grad
-            if isinstance(grad, DuckArray) or not math.isfinite(np.vdot(grad, grad)):
+            if isinstance(grad, DuckArray):
+                return True
+            if not (math.isfinite(np.vdot(grad, grad)) or np.isfinite(grad).all()):
                 return True
     return False
 

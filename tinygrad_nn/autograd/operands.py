@@ -35,16 +35,13 @@ def frozen(options: dict[str, Any]) -> dict[str, Any]:
 
 def settle(
     out: Node, op: Any, inputs: Sequence[Any], values: Sequence[Array], options: dict[str, Any]
-) -> bool:
-    """Give a result the widest float type of its inputs, which masks and integers never widen.
-
-    Returns whether it holds floats, and so can have a gradient.
-    """
+) -> None:
+    """Give a result the widest float type of its inputs, which masks and integers never widen."""
     value = out._value
     if value.ndim == 2 and len(value) == value.shape[1] and op.kind in ("entrywise", "unknown"):
         warn_of_column_against_row(op.name, values, value)
     if value.dtype is out.precision:
-        return value.dtype.kind == "f"
+        return
     if value.dtype.kind not in "biuf":
         raise TypeError(f"Tensors hold real numbers, but this result is {value.dtype}.")
     floats = [x.dtype for x in values if hasattr(x, "dtype") and x.dtype.kind == "f"]
@@ -54,7 +51,6 @@ def settle(
         out.precision = value.dtype
     elif value.dtype.kind == "f" and value.dtype != out.precision:
         out._value = value.astype(out.precision)
-    return value.dtype.kind == "f"
 
 
 def guarded(

@@ -124,15 +124,16 @@ class Op:
             return self.forward(*inputs, **options)
 
         # 2. Compute the result, with NumPy.
-        options = options and operands.frozen(options)
+        if options:
+            options = operands.frozen(options)  # a copy, since the user may change an index later
         out = Tensor.holding(self.forward(*values, **options), first.precision)
-        is_float = operands.settle(out, self, inputs, values, options)
+        operands.settle(out, self, inputs, values, options)  # so that float32 stays float32
 
-        # 3. Remember how it was made.
-        if tracked and is_float and recording.get():
+        # 3. Remember how it was made, unless this is under `no_grad` or nothing is tracked.
+        if tracked and recording.get() and out.dtype.kind == "f":
             out.op, out.inputs, out.input_values, out.options = self, inputs, (*values,), options
             out.requires_grad, out.scope = True, scope.get()
-        else:
+        else:  # a loss may still ask whether it came from a sigmoid or softmax
             out.recipe = recipes.worth_keeping(self, inputs, values, options)
         return out
 

@@ -21,7 +21,10 @@ def chain_rule(node: Node, position: int, g: Array) -> Array:
 
 
 def walk(root: Node, seed: Array, rule: ChainRule = chain_rule, since: int = 0) -> Gradients:
-    """The gradient of each node behind `root`, given `seed` = d(loss)/d(root)."""
+    """The gradient of each node behind `root`, given `seed` = d(loss)/d(root).
+
+    `tn.grad` gives `since`, a serial, to leave out whatever is older than its arguments.
+    """
     grads = {root: seed}
     for node in reversed(topological_order(root, since)):
         for position, x in enumerate(node.inputs):
@@ -34,8 +37,7 @@ def walk(root: Node, seed: Array, rule: ChainRule = chain_rule, since: int = 0) 
 def topological_order(root: N, since: int = 0) -> list[N]:
     """`root` and the tracked tensors behind it, each after its inputs: that is, oldest first.
 
-    Going backward, a node's gradient is then complete before it is passed on. `tn.grad` gives
-    `since`, a serial, to leave out whatever is older than its arguments.
+    Going backward, a node's gradient is then complete before it is passed on.
     """
     found, unvisited = {root}, [root]
     while unvisited:
@@ -84,4 +86,4 @@ def unit_seed(root: Node) -> Array:
             f"A gradient needs a single number, but this has shape {root.shape}. Take its .sum() "
             "or .mean() first, or use tn.jacobian."
         )
-    return np.ones_like(root.value)[()]
+    return np.ones_like(root.value)[()]  # [()] turns an array with no axes into a number
