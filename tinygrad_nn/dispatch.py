@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinygrad_nn.support.advice import spellchecked
 from tinygrad_nn.support.nested import leaves
 
 Array = np.ndarray  # or whatever acts like one: a NumPy scalar, a Tensor or a tracer
@@ -22,8 +23,7 @@ else:
     from numpy.lib.mixins import NDArrayOperatorsMixin as Operators
 
 
-def _method(function: Any) -> Any:
-    return lambda self, *args, **options: function(self, *args, **options)
+_method: Any = spellchecked  # gives a plain function, which a class binds as a method
 
 
 class DuckArray(Operators):

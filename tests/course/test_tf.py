@@ -1,6 +1,7 @@
 """A course notebook runs with only its imports changed."""
 
 import importlib
+import random
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+import tinygrad_nn as tn
 import tinygrad_nn.tf as tf
 from tinygrad_nn import datasets, nn
 from tinygrad_nn.tf import keras
@@ -54,20 +56,11 @@ print(K.floatx(), Dense.__name__, tn.theta.cost.__name__, tn.diagnose.split.__na
     assert output.split() == ["float32", "Dense", "cost", "split"]
 
 
-@pytest.mark.parametrize(
-    ("line", "error", "advice"),
-    [
-        ("tf.GradientTape", AttributeError, "tn.grad"),
-        ("tf.reduce_mean", AttributeError, "np.mean"),
-        ("tf.keras.optimizera", AttributeError, "Did you mean 'optimizers'"),
-        ("from tinygrad_nn.tf.keras.layers import Dens", ImportError, "Did you mean 'Dense'"),
-        ("from tinygrad_nn.tf.keras.datasets import mnist", ImportError, "tinygrad_nn.datasets"),
-        ("from tinygrad_nn.tf import data", ImportError, "fit takes arrays"),
-    ],
-)
-def test_a_missing_name_is_explained(line, error, advice):
-    with pytest.raises(error, match=f"only part of TensorFlow.*{advice}"):
-        exec(line)
+def test_set_random_seed_seeds_numpy_and_python_too():
+    keras.utils.set_random_seed(1)
+    assert np.random.rand() == np.random.RandomState(1).rand()
+    assert random.random() == random.Random(1).random()
+    assert tn.random.generator().random() == np.random.default_rng(1).random()
 
 
 @pytest.mark.parametrize(

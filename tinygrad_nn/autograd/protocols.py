@@ -3,6 +3,7 @@
 Anything that would cut the graph without a word is refused here.
 """
 
+import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +14,9 @@ from tinygrad_nn.autograd.modes import differentiating, recording
 from tinygrad_nn.autograd.recipes import Recipe
 from tinygrad_nn.data.numbers import as_constant
 from tinygrad_nn.dispatch import Array, DuckArray, take
+from tinygrad_nn.support.advice import OF_TENSORS, NotOnTensors, check_keywords
 from tinygrad_nn.support.nested import leaves, map_leaves
+from tinygrad_nn.support.text import numpy_name
 from tinygrad_nn.support.warning import warn
 
 # A NumPy function and its differentiable version. The `ops` folder fills this in.
@@ -70,9 +73,13 @@ class Node(DuckArray):
         return self.holding(result, precision)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function in NUMPY:
+        if function not in NUMPY:
+            return _run_on_values(function, args, options)
+        try:
             return NUMPY[function](*args, **options)
-        return _run_on_values(function, args, options)
+        except TypeError:
+            _check_arguments(function, args, options)
+            raise
 
     def __getitem__(self, index: Any) -> Any:
         return NUMPY[take](self, index)
@@ -162,6 +169,10 @@ class Node(DuckArray):
         return f"Tensor({', '.join(parts)})"
 
 
+for name in OF_TENSORS:
+    setattr(Node, name, NotOnTensors(name))
+
+
 def is_tracked(x: Any) -> bool:
     """Whether computing with `x` here would record a graph."""
     return isinstance(x, Node) and x.requires_grad and recording.get()
@@ -179,6 +190,16 @@ def plain(x: Any) -> Any:
     return x.value if isinstance(x, Node) else x
 
 
+def _check_arguments(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> None:
+    """Our version of a NumPy function may take fewer arguments than NumPy's."""
+    signature, name = inspect.signature(NUMPY[function]), f"{numpy_name(function)} on a Tensor"
+    try:
+        signature.bind(*args, **options)
+    except TypeError as error:
+        check_keywords(name, options, signature.parameters)
+        raise TypeError(f"{name} takes only {', '.join(signature.parameters)}: {error}.") from None
+
+
 def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
     """Call a function that has no rule, unless a gradient would be lost by it."""
     tracked = any(map(is_tracked, leaves([args, options])))
@@ -193,7 +214,7 @@ def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, A
     if tracked and (options.get("out") is not None or any(map(_may_lose_gradient, leaves(result)))):
         given = f" with {', '.join(options)}=" if options else ""
         raise TypeError(
-            f"np.{function.__name__}{given} has no derivative rule. Write it with other functions "
+            f"{numpy_name(function)}{given} has no derivative rule. Write it with other functions "
             "(`a = a + t` in place of `a += t`), define the rule with tn.Op, or pass t.numpy() if "
             "no gradient should flow through it."
         )

@@ -50,5 +50,7 @@ from tinygrad_nn.nn.regularizers import L1, L2
 from tinygrad_nn.nn.saving.models import load_model
 from tinygrad_nn.nn.schedules import CosineDecay, ExponentialDecay, PiecewiseConstantDecay
 from tinygrad_nn.nn.sequential import MLP, Residual, Sequential
+from tinygrad_nn.support import advice as _advice
 
+_advice.explain_missing_names(__name__, "docs/networks.md lists what there is.")
 _guard.note_library()

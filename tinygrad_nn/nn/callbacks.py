@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from tinygrad_nn.data.dataset import Dataset
-from tinygrad_nn.nn.component import spellchecked, whole_number
+from tinygrad_nn.nn.component import whole_number
+from tinygrad_nn.support.advice import spellchecked
 from tinygrad_nn.support.text import suggest
 
 Logs = dict[str, float]

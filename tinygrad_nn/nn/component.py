@@ -4,14 +4,13 @@ import functools
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
+from tinygrad_nn.support.advice import check_keywords
 from tinygrad_nn.support.text import suggest
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 BUILT_IN: dict[str, type] = {}  # every component that this package defines, by class name
 _names_used: Counter[str] = Counter()
@@ -30,7 +29,7 @@ class Component:
     def __new__(cls, *args: Any, **options: Any) -> Self:
         self = super().__new__(cls)
         if is_built_in(cls):
-            _check_spelling(cls.__name__, options, cls._keywords)
+            check_keywords(cls.__name__, options, cls._keywords)
         else:
             self._made_by = functools.partial(cls, *args, **options)
         return self
@@ -79,25 +78,6 @@ def _settings(cls: Any) -> list[str]:
             if all(p.kind != p.VAR_KEYWORD for p in parameters):
                 break
     return names
-
-
-def _check_spelling(owner: str, given: Iterable[str], known: list[str]) -> None:
-    for word in given:
-        if word not in known:
-            advice = suggest(word, known) if known else "It takes none."
-            raise TypeError(f"{owner} has no argument {word!r}. {advice}")
-
-
-def spellchecked(method: F) -> F:
-    """Answer a misspelt keyword with the nearest right one."""
-    known = list(inspect.signature(method).parameters)[1:]
-
-    @functools.wraps(method)
-    def checked(*args: Any, **options: Any) -> Any:
-        _check_spelling(method.__name__, options, known)
-        return method(*args, **options)
-
-    return checked  # type: ignore[return-value]
 
 
 def snake_case(name: str) -> str:

@@ -18,17 +18,18 @@ from tinygrad_nn.nn import metrics as metrics_module
 from tinygrad_nn.nn.callbacks import Callback, Callbacks, History
 from tinygrad_nn.nn.checking import check_model
 from tinygrad_nn.nn.compiled.runner import ENGINES, runner_for
-from tinygrad_nn.nn.component import Choice, number, spellchecked, whole_number
+from tinygrad_nn.nn.component import Choice, number, whole_number
 from tinygrad_nn.nn.fit import Job, described, figures, fit
 from tinygrad_nn.nn.layers import Layer
 from tinygrad_nn.nn.outputs import Answers
 from tinygrad_nn.nn.picture import describe_model
 from tinygrad_nn.nn.saving.models import save_model
 from tinygrad_nn.nn.steps import Learner
+from tinygrad_nn.support.advice import OF_MODELS, missing, spellchecked
 from tinygrad_nn.support.nested import Nest, leaves
 from tinygrad_nn.support.progress import progress
 from tinygrad_nn.support.storage import FilePath
-from tinygrad_nn.support.text import suggest, table
+from tinygrad_nn.support.text import did_you_mean, suggest, table
 from tinygrad_nn.viz.diagram import Diagram
 
 Data = Any  # an array, a list, a Tensor, a data frame or a series
@@ -305,9 +306,8 @@ class Model(Learner):
             raise NotCompiledError(f"The model has no {name} yet. Call model.compile(loss=...).")
         if hasattr(type(self), name):  # a property that itself met a missing attribute
             return object.__getattribute__(self, name)
-        known = [known for known in dir(self) if not known.startswith("_")]
-        advice = "" if name.startswith("_") else suggest(name, known)
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}. {advice}")
+        advice = "" if name.startswith("_") else did_you_mean(name, dir(self))
+        raise missing(type(self).__name__, name, OF_MODELS.get(name, advice))
 
 
 class NotCompiledError(AttributeError, ValueError):

@@ -15,8 +15,10 @@ import numpy as np
 import tinygrad_nn.nn as _nn
 import tinygrad_nn.random as _random
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.protocols import NUMPY
+from tinygrad_nn.support.advice import explain_missing_names
 from tinygrad_nn.tf import keras
-from tinygrad_nn.tf.namespaces import explain_missing_names, namespace
+from tinygrad_nn.tf.namespaces import ONLY_PART, namespace
 
 float32, float64 = np.float32, np.float64
 losses, metrics, optimizers = keras.losses, keras.metrics, keras.optimizers
@@ -43,4 +45,5 @@ def get_logger() -> logging.Logger:
     return logging.getLogger("tensorflow")
 
 
-explain_missing_names(__name__)
+namespace("data")  # left out, and empty so that an import from it can say so
+explain_missing_names(__name__, ONLY_PART, NUMPY)

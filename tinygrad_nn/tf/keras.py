@@ -1,10 +1,14 @@
 """`tf.keras`: the parts of `nn`, filed where Keras files them."""
 
+import random as _python_random
 from typing import Any
+
+import numpy as np
 
 from tinygrad_nn import nn as _nn
 from tinygrad_nn import random as _random
-from tinygrad_nn.tf.namespaces import explain_missing_names, namespace, subclasses
+from tinygrad_nn.support.advice import explain_missing_names
+from tinygrad_nn.tf.namespaces import ONLY_PART, namespace, subclasses
 
 Input, Layer, Model, Sequential = _nn.Input, _nn.Layer, _nn.Model, _nn.Sequential
 
@@ -18,6 +22,12 @@ def InputLayer(shape: Any = None, *, name: str | None = None, input_shape: Any =
     if (shape is None) == (input_shape is None):
         raise TypeError("InputLayer takes the shape of one example, as in InputLayer((400,)).")
     return Input(input_shape or shape, name=name)
+
+
+def _set_random_seed(seed: int) -> None:
+    """Seed this library, and also `np.random` and Python's `random`."""
+    for set_seed in (np.random.seed, _python_random.seed, _random.set_seed):
+        set_seed(int(seed))
 
 
 activations = namespace("keras.activations", **_nn.activations.BY_NAME, swish=_nn.activations.silu)
@@ -49,6 +59,9 @@ optimizers = namespace(
 regularizers = namespace(
     "keras.regularizers", **subclasses(_nn.regularizers, _nn.regularizers.Regularizer)
 )
-utils = namespace("keras.utils", set_random_seed=_random.set_seed)
+utils = namespace("keras.utils", set_random_seed=_set_random_seed)
 
-explain_missing_names(__name__)
+# These are left out. They are empty modules, so that an import from one can say so.
+for _part in ("applications", "datasets", "preprocessing", "preprocessing.image"):
+    namespace(f"keras.{_part}")
+explain_missing_names(__name__, ONLY_PART)

@@ -16,6 +16,7 @@ from tinygrad_nn.autograd.ops.table import primitive
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.data.numbers import as_floats
 from tinygrad_nn.dispatch import Array
+from tinygrad_nn.support.advice import spellchecked
 
 relu_op = primitive(
     "relu", "entrywise", lambda x: np.maximum(x, 0), lambda g, out, x: np.where(x > 0, g, 0)
@@ -222,6 +223,7 @@ def gelu(x: Array, approximate: bool = False) -> Array:
     return x * normal_cdf(x)
 
 
+@spellchecked
 def softmax(x: Array, axis: Axis = -1) -> Array:
     """exp(x) / Σ exp(x) along `axis`.
 
@@ -231,6 +233,7 @@ def softmax(x: Array, axis: Axis = -1) -> Array:
     return softmax_op(_floats(x), axis=axis)
 
 
+@spellchecked
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
     """x − log Σ exp(x) along `axis`.
 
@@ -240,6 +243,7 @@ def log_softmax(x: Array, axis: Axis = -1) -> Array:
     return log_softmax_op(_floats(x), axis=axis)
 
 
+@spellchecked
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     """log Σ exp(x) along `axis`.
 

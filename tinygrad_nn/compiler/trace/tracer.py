@@ -12,6 +12,7 @@ from tinygrad_nn.compiler.trace.program import Node, TraceError
 from tinygrad_nn.compiler.trace.simplify import simplified
 from tinygrad_nn.dispatch import DuckArray
 from tinygrad_nn.support.nested import leaves, map_leaves
+from tinygrad_nn.support.text import numpy_name
 
 # Besides the ufuncs: functions whose result's shape depends on their arguments' shapes alone.
 TRACEABLE = {
@@ -69,7 +70,7 @@ class Tracer(DuckArray):
         if _has_other_ducks(args):
             return NotImplemented
         if method != "__call__" or options or ufunc.nout != 1:
-            raise TraceError(f"np.{ufunc.__name__} can be traced only as a plain call: a = a + b.")
+            raise TraceError(f"{numpy_name(ufunc)} can be traced only as a plain call: a = a + b.")
         return self.recorder.record(ufunc, args, {})
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -86,7 +87,7 @@ class Tracer(DuckArray):
             raise TraceError("The shape of x[mask] depends on values. Use np.where(mask, x, 0).")
         if function not in TRACEABLE or options.get("out") is not None:
             raise TraceError(
-                f"np.{function.__name__} cannot be traced: it is not known to give a shape that "
+                f"{numpy_name(function)} cannot be traced: it is not known to give a shape that "
                 "is independent of the values."
             )
         return self.recorder.record(function, args, options)
