@@ -261,7 +261,9 @@ def test_accuracy_is_per_label_and_cuts_logits_at_zero(engine):
     model = nn.MLP([2, 2])
     model.set_weights([np.eye(2), [0, 0]])
     metrics = ["accuracy", "precision", "recall"]
-    model.compile(nn.SGD(0), nn.BinaryCrossentropy(from_logits=True), metrics, engine)
+    model.compile(
+        nn.SGD(0), nn.BinaryCrossentropy(from_logits=True), metrics=metrics, engine=engine
+    )
     X, y = [[0.1, -0.1], [0.2, 0.3]], [[1, 0], [1, 0]]
     history = model.fit(X, y, batch_size=1, verbose=0).history
     assert [history[name] for name in metrics] == [[3 / 4], [2 / 3], [1]]

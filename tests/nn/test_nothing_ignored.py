@@ -35,6 +35,12 @@ def test_steps_of_ones_own_are_used():
     assert_allclose([history["val_loss"][0], model.evaluate(X, Y)], Y.mean(), rtol=1e-5)
 
 
+@pytest.mark.parametrize("how", ["append", "extend", "__iadd__"])
+def test_a_term_cannot_be_put_into_losses(how):
+    with pytest.raises(TypeError, match="add_loss"):
+        getattr(line().losses, how)([Tensor(1.0)])
+
+
 def test_compute_loss_is_told_the_mode():
     modes = []
 

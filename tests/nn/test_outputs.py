@@ -48,7 +48,7 @@ class Ending(nn.Model):
 @pytest.mark.parametrize("after", ON_THE_WAY.values(), ids=ON_THE_WAY)
 def test_a_probability_stays_one(after, from_logits):
     model, loss = Ending(after), nn.BinaryCrossentropy(from_logits)
-    model.compile(nn.SGD(0.0), loss, ["accuracy"])
+    model.compile(nn.SGD(0.0), loss, metrics=["accuracy"])
     history = model.fit(Z, Y, verbose=0).history
     assert_allclose([*history.values()], [[AS_IF_PLAIN], [0.5]], rtol=1e-6)
     assert_allclose(model.evaluate(Z, Y), [AS_IF_PLAIN, 0.5], rtol=1e-6)
@@ -108,7 +108,7 @@ def test_a_difference_of_two_probabilities_is_a_logit_even_for_one_row():
 def identity(units, activation, loss, metrics=()):
     model = nn.MLP([units, units], output_activation=activation)
     model.set_weights([np.eye(units), np.zeros(units)])
-    model.compile(nn.SGD(0.0), loss, list(metrics))
+    model.compile(nn.SGD(0.0), loss, metrics=list(metrics))
     return model
 
 
@@ -124,7 +124,7 @@ OWN_LOSSES = [
 @pytest.mark.parametrize("z", [[[0.3], [-0.3]], [[0.3, -0.3, 0.2], [-0.1, 0.4, -2]]])
 def test_a_loss_of_ones_own_says_how_to_read_the_outputs(z, loss, activation):
     labels = np.squeeze(np.array(z) > 0).astype(int)
-    model = identity(len(z[0]), activation, loss, ["accuracy"])
+    model = identity(len(z[0]), activation, loss, metrics=["accuracy"])
     assert model.predict_classes(z).tolist() == labels.tolist()
     assert model.evaluate(z, labels)[1] == 1
     assert model.fit(z, labels, verbose=0).history["accuracy"] == [1]

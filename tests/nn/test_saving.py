@@ -1,6 +1,7 @@
 """Saved models resume exactly, and files are never trusted."""
 
 import copy
+import functools
 import json
 import pickle
 import subprocess
@@ -45,7 +46,7 @@ def demanding(engine):
     model = nn.Sequential([*layers, nn.Residual([shared]), nn.Dense(3, "softmax")])
     optimizer = nn.AdamW(nn.CosineDecay(0.05, 12), clipnorm=1.0)
     metrics = ["accuracy", nn.Recall(0.3, class_id=2)]
-    model.compile(optimizer, "sparse_categorical_crossentropy", metrics, engine)
+    model.compile(optimizer, "sparse_categorical_crossentropy", metrics=metrics, engine=engine)
     return model
 
 
@@ -373,14 +374,54 @@ class Cooled(nn.Model):
 def test_a_setting_changed_since_init_is_never_lost(tmp_path):
     path, model = tmp_path / "model", Cooled()
     model.temperature = 0.25
-    with pytest.raises(ValueError, match="temperature .* 0.25, but would come back as 1.0"):
-        model.save(path)
-    assert not path.exists()
-
-    model.get_config = lambda: {"temperature": model.temperature}
     model.save(path)
     assert nn.load_model(path, [Cooled]).predict([[-1.0]]).item() == -2
 
     model.leak.negative_slope = 0.1
     with pytest.raises(ValueError, match="negative_slope"):
+        model.save(path)
+
+
+class Projection(nn.Layer):
+    """x @ B, where B is made from whatever `kept` holds."""
+
+    def build(self, input_shape):
+        self.kept = self.draw(np.random.default_rng())
+
+    def call(self, x):
+        return x @ self.matrix(self.kept)
+
+
+def projection(draw, matrix):
+    cls = type("Own", (Projection,), {"draw": staticmethod(draw), "matrix": staticmethod(matrix)})
+    return nn.Sequential([nn.Input((4,)), cls()]), cls
+
+
+KEPT = {
+    "array": (lambda rng: rng.normal(size=(4, 2)), lambda B: B),
+    "list": (lambda rng: list(rng.normal(size=(4, 2))), np.stack),
+    "dict": (lambda rng: {3: (rng.normal(size=(4, 2)), "x")}, lambda kept: kept[3][0]),
+    "tensor": (lambda rng: Tensor(rng.normal(size=(4, 2)), False), lambda B: B.numpy()),
+    "number": (lambda rng: rng.random(), lambda n: n * np.eye(4)),
+    "order": (lambda rng: rng.permutation(4), lambda order: np.eye(4)[order]),
+    "generator": (lambda rng: rng, lambda rng: rng.normal(size=(4, 2))),
+}
+
+
+@pytest.mark.parametrize("kind", KEPT)
+def test_plain_data_in_a_layer_is_saved(kind, path, rows):
+    model, cls = projection(*KEPT[kind])
+    loaded = reloaded(model, path, cls)
+    np.testing.assert_array_equal(loaded(rows[0]).numpy(), model(rows[0]).numpy())
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [lambda B: lambda: B, lambda B: functools.partial(np.copy, B), lambda B: B.copy],
+)
+def test_other_state_must_come_back_the_same(hide, path):
+    model, cls = projection(lambda rng: hide(np.eye(4)), lambda get: get())
+    assert reloaded(model, path, cls).predict(np.eye(4)).tolist() == np.eye(4).tolist()
+    model, cls = projection(lambda rng: hide(rng.normal(size=(4, 2))), lambda get: get())
+    with pytest.raises(ValueError, match="kept of .* would come back different"):
         model.save(path)

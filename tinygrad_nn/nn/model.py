@@ -57,6 +57,7 @@ class Model(Learner):
         self,
         optimizer: Choice = "rmsprop",
         loss: Choice | None = None,
+        *,
         metrics: Choice | list[Choice] | None = None,
         engine: str = "auto",
     ) -> None:
@@ -170,6 +171,7 @@ class Model(Learner):
         batch_size: int | None = None,
         verbose: int | str = 0,
         sample_weight: Data = None,
+        *,
         return_dict: bool = False,
     ) -> Any:
         """The loss, penalties included; or with metrics, the list of the loss and the metrics.

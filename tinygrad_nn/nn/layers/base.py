@@ -95,14 +95,17 @@ class Layer(Holder):
         self,
         shape: Shape | int = (),
         initializer: Choice = "glorot_uniform",
+        dtype: DTypeLike | None = None,
+        *,
         trainable: bool = True,
         regularizer: Choice | None = None,
         name: str | None = None,
     ) -> Tensor:
         """A new weight. Keep it in an attribute: `self.w = self.add_weight((3, 2), "zeros")`."""
         shape = tuple(whole_number("A weight's size", n) for n in np.atleast_1d(shape).tolist())
-        value = (blank_weights.get() or initializers.get(initializer))(shape, dtype=self.dtype)
-        weight = Tensor(value, trainable, name and f"{self.name}/{name}", self.dtype)
+        dtype = floatx(self.dtype if dtype is None else dtype)
+        value = (blank_weights.get() or initializers.get(initializer))(shape, dtype=dtype)
+        weight = Tensor(value, trainable, name and f"{self.name}/{name}", dtype)
         if weight.shape != shape:
             raise ValueError(f"The initializer was asked for {shape}, but gave {weight.shape}.")
         self._note(weight)

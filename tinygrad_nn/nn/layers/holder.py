@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,18 @@ from tinygrad_nn.autograd.modes import scope, setting
 from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.nn.component import Component
 from tinygrad_nn.support.nested import Path, paths
+
+
+class Losses(list[Tensor]):
+    """The list is made anew each time that it is asked for, so whatever was added would be lost."""
+
+    def append(self, *losses: object) -> NoReturn:
+        raise TypeError(
+            "`losses` is only for reading. To add a term, write self.add_loss(term) in `call`. "
+            "For a list of your own, write list(model.losses)."
+        )
+
+    extend = insert = __iadd__ = append
 
 
 class Holder(Component):
@@ -107,7 +119,7 @@ class Holder(Component):
             if regularizer is not None and weight.requires_grad:
                 with setting(scope, (layer.name,)):
                     penalties.append(regularizer(weight))
-        return penalties
+        return Losses(penalties)
 
     @property
     def trainable(self) -> bool:

@@ -29,7 +29,7 @@ class PerFeature(Layer):
 
     def per_feature(self, shape: Any, initializer: str, trainable: bool = True) -> Tensor:
         return self.add_weight(
-            tuple(shape[a] for a in self.axes(len(shape))), initializer, trainable
+            tuple(shape[a] for a in self.axes(len(shape))), initializer, trainable=trainable
         )
 
     def lined_up(self, weight: Tensor, x: Tensor) -> Tensor:

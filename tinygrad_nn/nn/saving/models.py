@@ -18,7 +18,9 @@ from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import is_built_in, on_trial, reserve_name
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
 from tinygrad_nn.nn.layers.inputs import Input, LayerShape, floatx
-from tinygrad_nn.nn.saving.settings import Decoder, Encoder
+from tinygrad_nn.nn.losses import Loss
+from tinygrad_nn.nn.saving.settings import Decoder, Encoder, stream_as_json, stream_from_json
+from tinygrad_nn.nn.saving.state import check_same_state, plain_data
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support import storage
 
@@ -34,6 +36,10 @@ def save_model(model: Learner, path: storage.FilePath) -> None:
             rebuilt = _Reader(description, arrays, custom).model()
         for part, copy in zip(_parts(model), _parts(rebuilt), strict=True):
             part.check_settings_match(copy)
+            if part in writer.without_recipe or (
+                isinstance(part, Layer | Loss) and not is_built_in(type(part))
+            ):
+                check_same_state(part, copy)
     except Exception as error:
         raise ValueError(
             f"Cannot save {model.name}, because it could not be loaded again: {error}\n"
@@ -74,6 +80,7 @@ class _Writer:
         self.optimizer = getattr(model, "optimizer", None)
         self._layers: dict[str, Json] = {}
         self._keys: dict[Layer | Tensor, str] = {}
+        self.without_recipe: set[Layer] = set()
 
     def describe(self) -> Json:
         model, training = self.model, None
@@ -84,7 +91,7 @@ class _Writer:
             parts = ("optimizer", "loss", "metrics", "engine")
             training = {part: self.encoder.encode(getattr(model, part)) for part in parts}
             training["iterations"] = int(self.optimizer.iterations.item())
-        stream = model.generator and _stream_as_json(model.generator)
+        stream = model.generator and stream_as_json(model.generator)
         return {"model": key, "layers": self._layers, "training": training, "random": stream}
 
     def _key_of_layer(self, layer: Layer, needs_recipe: bool = True) -> str:
@@ -98,6 +105,8 @@ class _Writer:
             if is_built_in(type(layer)):  # these have entries of their own
                 for setting_name in ("name", "dtype", "trainable"):
                     del entry["config"][setting_name]
+        else:
+            self.without_recipe.add(layer)
         entry |= {
             "name": layer.name,
             "dtype": layer.dtype,
@@ -106,6 +115,8 @@ class _Writer:
             "output_shape": layer.output_shape,
             "weights": [self._weight(key, *named) for named in layer.own_weights().items()],
         }
+        if state := plain_data(layer):
+            entry["state"] = {name: self.encoder.encode(x) for name, x in state.items()}
         if layer.declared_input:
             entry["declared_input"] = layer.declared_input.shape[1:]
         for note in ("columns", "target_columns"):
@@ -155,7 +166,7 @@ class _Reader:
             if compile and self.description["training"]:
                 self._compile(model, self.description["training"])
         if self.description["random"]:
-            model.generator = _stream_from_json(self.description["random"])
+            model.generator = stream_from_json(self.description["random"])
             model.generator_origin = random.generator()
         return model
 
@@ -183,6 +194,7 @@ class _Reader:
         if entry["input_shapes"]:
             layer.build(*map(_shape, entry["input_shapes"]))
         layer.output_shape = _shape(entry["output_shape"])
+        vars(layer).update({k: self.decoder.decode(x) for k, x in entry.get("state", {}).items()})
         if "declared_input" in entry:
             layer.declared_input = Input(entry["declared_input"])
         for note in ("columns", "target_columns"):
@@ -227,7 +239,7 @@ class _Reader:
         engine = training["engine"]
         if engine == "numba" and not has_native_engine():  # a file must open on any machine
             engine = "auto"
-        model.compile(optimizer, loss, metrics, engine)
+        model.compile(optimizer, loss, metrics=metrics, engine=engine)
         model.optimizer.iterations.data = int(training["iterations"])
         for weight, stored in self._memories.items():
             steps, *memory = model.optimizer.memory_of(weight)
@@ -252,24 +264,3 @@ def _shape(saved: Any) -> Any:
     if all(n is None or isinstance(n, int | np.integer) for n in saved):
         return LayerShape(saved)
     return [_shape(part) for part in saved]
-
-
-def _stream_as_json(generator: np.random.Generator) -> Json:
-    """PCG64's state. Its 128-bit numbers are text, since many JSON readers would round them."""
-    state = generator.bit_generator.state
-    return {
-        "state": hex(state["state"]["state"]),
-        "increment": hex(state["state"]["inc"]),
-        "spare": state["uinteger"] if state["has_uint32"] else None,
-    }
-
-
-def _stream_from_json(saved: Json) -> np.random.Generator:
-    bits = np.random.PCG64()
-    bits.state = {
-        "bit_generator": "PCG64",
-        "state": {"state": int(saved["state"], 16), "inc": int(saved["increment"], 16)},
-        "has_uint32": int(saved["spare"] is not None),
-        "uinteger": saved["spare"] or 0,
-    }
-    return np.random.Generator(bits)

@@ -36,6 +36,10 @@ class Encoder:
             key = f"settings/{len(self.arrays)}"
             self.arrays[key] = x
             return {"array": key}
+        if isinstance(x, Tensor) and not (x.requires_grad or x.is_weight):
+            return {"tensor": self.encode(np.asarray(x.value))}
+        if isinstance(x, np.random.Generator):
+            return {"generator": stream_as_json(x)}
         if isinstance(x, Layer):
             return {"layer": self.key_of_layer(x)}
         if isinstance(x, FunctionLoss):
@@ -88,6 +92,10 @@ class Decoder:
                 return self.layer_of_key(key)
             case {"array": key}:
                 return self.arrays[key]
+            case {"tensor": array}:
+                return Tensor(value := self.decode(array), False, dtype=value.dtype)
+            case {"generator": stream}:
+                return stream_from_json(stream)
             case {"tuple": list(items)}:
                 return tuple(self.decode(items))
             case {"dict": list(pairs)}:
@@ -105,3 +113,24 @@ class Decoder:
                 f"load_model(path, custom_objects={{{name!r}: ...}})."
             )
         return self.custom[name]
+
+
+def stream_as_json(generator: np.random.Generator) -> dict[str, Any]:
+    """PCG64's state. Its 128-bit numbers are text, since many JSON readers would round them."""
+    state = generator.bit_generator.state
+    return {
+        "state": hex(state["state"]["state"]),
+        "increment": hex(state["state"]["inc"]),
+        "spare": state["uinteger"] if state["has_uint32"] else None,
+    }
+
+
+def stream_from_json(saved: dict[str, Any]) -> np.random.Generator:
+    bits = np.random.PCG64()
+    bits.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": int(saved["state"], 16), "inc": int(saved["increment"], 16)},
+        "has_uint32": int(saved["spare"] is not None),
+        "uinteger": saved["spare"] or 0,
+    }
+    return np.random.Generator(bits)
