@@ -29,7 +29,9 @@ class Terminal(io.StringIO):
 
 def network(engine="auto", sizes=(20, 32, 16, 4), metrics=(), **options):
     model = nn.MLP(sizes, **options)
-    model.compile("adam", nn.SparseCategoricalCrossentropy(from_logits=True), metrics, engine)
+    model.compile(
+        "adam", nn.SparseCategoricalCrossentropy(from_logits=True), metrics=metrics, engine=engine
+    )
     return model
 
 

@@ -143,7 +143,7 @@ def test_a_threshold_of_zero_cuts_logits_at_zero(engine):
     z, y = [2.0, -1.0, 1.0], [1, 0, 1]
     assert nn.Precision(thresholds=0)(y, z) == 1
     model = identity(1, None, BCE)
-    model.compile(nn.SGD(0.0), BCE, [nn.Precision(thresholds=0)], engine)
+    model.compile(nn.SGD(0.0), BCE, metrics=[nn.Precision(thresholds=0)], engine=engine)
     history = model.fit(z, y, verbose=0)
     assert (history.engine, history.history["precision"]) == (engine, [1])
 
