@@ -72,6 +72,12 @@ def value_of(x: Any) -> Any:
     return getattr(x, "value", x) if isinstance(x, DuckArray) else x
 
 
+def every_value(x: Any) -> Any:
+    """`value_of`, with all the rows that it stands for under `vmap`. For looking, as checks do."""
+    x = value_of(x)
+    return every_value(x.rows) if isinstance(x, DuckArray) and hasattr(x, "rows") else x
+
+
 def as_data(x: Any) -> Any:
     """`value_of`, for code that passes no gradient on. Inside `tn.grad`, a tracked x is refused."""
     return x.as_data() if isinstance(x, DuckArray) else x

@@ -17,7 +17,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from tinygrad_nn.autograd.protocols import Node
-from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
+from tinygrad_nn.dispatch import Array, DuckArray, Shape, every_value, value_of
 from tinygrad_nn.support.warning import warn
 
 Mask = Array | None  # None stands for every entry
@@ -76,7 +76,7 @@ class CarefulRule:
         if x in self.used:
             used = None if used is None or self.used[x] is None else used | self.used[x]
         self.used[x] = _unless_all(used)
-        if _is_known(share) and not np.isfinite(value_of(share)).all():
+        if _is_known(share) and not np.isfinite(every_value(share)).all():
             self.blamed.setdefault(x, self.blamed.get(node, node))
         return share
 
@@ -111,9 +111,10 @@ class CarefulRule:
         if watch := observer.get():
             watch(grads)
         for x, grad in grads.items():
-            if _is_end(x) and _is_known(grad) and not np.isfinite(value_of(grad)).all():
+            if _is_end(x) and _is_known(grad) and not np.isfinite(every_value(grad)).all():
                 node = self.blamed.get(x, self.root)
-                shown = [np.array2string(np.asarray(v), threshold=8) for v in node.input_values]
+                values = map(every_value, node.input_values)
+                shown = [np.array2string(np.asarray(v), threshold=8) for v in values]
                 source = f"{node.op.name}({', '.join(shown)})" if node.op else "the seed"
                 warn(f"A gradient is not finite. It starts at {source}.", RuntimeWarning)
                 break
@@ -123,8 +124,7 @@ def may_have_spoiled(grads: dict[Node, Array]) -> bool:
     """Whether a leaf's gradient is not finite; or is a tracer, and so could turn out not to be."""
     for x, grad in grads.items():
         if x.op is None or x.op.name == "argument":
-            grad = grad.value if isinstance(grad, Node) else grad
-            if isinstance(grad, DuckArray):
+            if isinstance(grad, DuckArray) and not _is_known(grad := every_value(grad)):
                 return True
             if not (math.isfinite(np.vdot(grad, grad)) or np.isfinite(grad).all()):
                 return True
@@ -136,7 +136,7 @@ def _is_end(x: Node) -> bool:
 
 
 def _is_known(x: Array) -> bool:
-    return not isinstance(value_of(x), DuckArray)
+    return not isinstance(every_value(x), DuckArray)
 
 
 def _tracked(node: Node) -> list[Node]:
@@ -144,7 +144,7 @@ def _tracked(node: Node) -> list[Node]:
 
 
 def _unless_all(mask: Mask) -> Mask:
-    return None if mask is None or (_is_known(mask) and np.all(mask)) else mask
+    return None if mask is None or (_is_known(mask) and np.all(every_value(mask))) else mask
 
 
 def _risk(node: Node) -> set[str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
+from tinygrad_nn.dispatch import Array, DuckArray, Shape, every_value
 
 MAX_CLASSES = 100
 
@@ -25,7 +25,7 @@ def aligned(y: Array, wanted: Shape, outputs: Shape, advice: str = "") -> Array:
 
 def numbers_in(y: Any) -> np.ndarray | None:
     """The values to check, or None while a step is being traced: `fit` has checked them by then."""
-    y = value_of(y)
+    y = every_value(y)
     if isinstance(y, DuckArray):
         return None
     return y if y.ndim else y.reshape(1)
