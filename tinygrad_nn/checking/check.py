@@ -17,10 +17,11 @@ from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Pro
 from tinygrad_nn.checking.report import GradientCheckError, Report, Row
 from tinygrad_nn.checking.slopes import STEP
 from tinygrad_nn.dispatch import DuckArray, Shape, value_of
-from tinygrad_nn.support.nested import leaves
+from tinygrad_nn.support.nested import paths
 from tinygrad_nn.support.rolling import roll
 
 PAIR_NOTE = "f returned a pair, read as (cost, gradient). For two outputs, return a list instead."
+TWO_OUTPUTS_NOTE = "f's pair was read as two outputs: the second has not the size of a gradient."
 SMALL = 1000  # a problem of up to so many numbers has every entry checked
 SMALL_ARRAY = 20  # and so has an array of up to so many, in any problem
 
@@ -55,11 +56,12 @@ def gradcheck(
     if shapes is not None:
         args = (roll(value_of(args[0]), shapes, order), *args[1:])
         f, grad = _on_blocks(f, order), grad and _on_blocks(grad, order)
+    notes: list[str] = []
     with no_grad(), random.using(0), np.errstate(all="ignore"):
         problem: Problem | None = (
             HandWrittenProblem(f, args, grad, order) if grad is not None else None
         )
-        paired = None if problem else _with_own_gradient(f, args, order)
+        paired = None if problem else _with_own_gradient(f, args, order, notes)
         problem = problem or paired or EngineProblem(f, args)
         own_names = problem.names(problem.places)
         names = own_names if names is None else names
@@ -68,8 +70,7 @@ def gradcheck(
         report = _check(problem, names, eps, every_entry)
         if report.kinks and report.ok:
             report = _check_beside_kinks(report, problem, names, eps)
-    if paired and not report.ok:
-        report.notes.append(PAIR_NOTE)
+    report.notes += [PAIR_NOTE] if paired and not report.ok else notes
     if fixed := problem.names(problem.integers):
         report.notes.append(f"Held fixed, since they are integers: {', '.join(fixed)}.")
     if raise_exception and not report.ok:
@@ -77,17 +78,23 @@ def gradcheck(
     return report
 
 
-def _with_own_gradient(f: Callable[..., Any], args: tuple[Any, ...], order: str) -> Problem | None:
+def _with_own_gradient(
+    f: Callable[..., Any], args: tuple[Any, ...], order: str, notes: list[str]
+) -> Problem | None:
     """The problem, if `f` takes plain arrays and returns (cost, gradient), as for SciPy."""
 
     def gradient(*args: Any) -> Any:
         result = f(*args)
-        return result[1] if type(result) is tuple and len(result) == 2 else None
+        is_pair = type(result) is tuple and len(result) == 2
+        return result[1] if is_pair and not paths(result[1], DuckArray) else None
 
-    if not any(isinstance(x, DuckArray) for x in leaves(args)):
+    if not paths(args, DuckArray):
         with suppress(Exception):  # then it is no such function, and the engine's call will say why
             problem = HandWrittenProblem(f, args, gradient, order)
             problem.output()
+            notes.append(TWO_OUTPUTS_NOTE)
+            problem.claim(np.ones(()))  # which fails unless the sizes fit
+            notes.clear()
             return problem
     return None
 
