@@ -15,6 +15,7 @@ from tinygrad_nn.autograd.ops.neural import (
     softplus,
 )
 from tinygrad_nn.autograd.protocols import NUMPY as _NUMPY
+from tinygrad_nn.autograd.vmap import vmap
 from tinygrad_nn.checking import GradientCheckError, gradcheck
 from tinygrad_nn.compiler.trace.export import trace
 from tinygrad_nn.compiler.trace.program import TraceError

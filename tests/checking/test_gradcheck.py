@@ -8,7 +8,6 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor
 from tinygrad_nn.autograd.modes import scope, setting
-from tinygrad_nn.checking.stacked import Stacked
 
 
 def check(*args, **options):
@@ -191,5 +190,25 @@ def test_directions_find_the_one_wrong_entry_of_a_large_problem():
 )
 def test_a_stack_of_copies_gives_what_each_copy_would(f):
     copies = np.random.default_rng(0).normal(size=(3, 2, 3))
-    together = f(Tensor.holding(Stacked(copies))).value.copies
+    together = tn.vmap(f)(Tensor.holding(copies)).value
     np.testing.assert_allclose(together, [f(copy) for copy in copies])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: (np.sum(x**2), np.sum(x)),
+        lambda x: (np.sum(x**2), np.outer(x, x)),
+        lambda x: (np.sin(x), np.cos(x) * 3),
+        lambda x: (np.sum(x**2), x * Tensor(3.0)),
+        lambda x: (x.relu().sum(), x * 3),
+    ],
+)
+def test_a_pair_that_cannot_be_cost_and_gradient_is_two_outputs(f):
+    assert check(f, X).ok
+    assert check(lambda x: f(off_by(2)(x)), X).culprit == "faulty"
+
+
+def test_the_report_says_how_a_pair_was_read():
+    assert "two outputs" in str(check(lambda x: (np.sum(x**2), 2 * x[1:]), X))
+    assert not check(lambda x: (np.sum(x**2), 3 * x), X).ok

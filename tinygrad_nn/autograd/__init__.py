@@ -4,3 +4,4 @@ from tinygrad_nn.autograd import ops
 from tinygrad_nn.autograd.modes import no_grad
 from tinygrad_nn.autograd.tensor import Op, Tensor
 from tinygrad_nn.autograd.transforms import grad, hessian, jacobian, jvp, value_and_grad
+from tinygrad_nn.autograd.vmap import vmap

@@ -3,10 +3,13 @@
 An argument may be a number, an array, or lists, tuples and dicts of them; its gradient has the same
 form. A result that depends on a tracked Tensor is a Tensor, so that it can be differentiated in
 turn. Other results, and all results under `no_grad`, are NumPy values.
+
+With `has_aux=True`, `f` returns a pair (result, extras). The extras are handed back beside the
+derivative, and are not differentiated.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,17 +18,19 @@ from tinygrad_nn.autograd.modes import differentiating, recording, setting
 from tinygrad_nn.autograd.ops.table import built_in
 from tinygrad_nn.autograd.protocols import Node, is_tracked
 from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.vmap import Function, as_it_was, map_rows
 from tinygrad_nn.autograd.walk import backpropagate, chain_rule, topological_order, unit_seed
 from tinygrad_nn.dispatch import Array, value_of
 from tinygrad_nn.support.nested import Nest, in_order_of, leaves, map_leaves, with_leaves
 
-Function = Callable[..., Nest]
 Argnums = int | tuple[int, ...]
+
+WALKED_ENTRIES = 2**22  # bounds the memory of finding many rows of a Jacobian at once
 
 _argument = built_in("argument", "moves", lambda x: x, lambda g, out, x: g)
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function x -> (f(x), df/dx), where x is the argument(s) at `argnums`.
 
     >>> value, gradient = value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
@@ -35,28 +40,37 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 
     @functools.wraps(f)
     def f_and_gradient(*args: Any, **options: Any) -> Any:
-        call = RecordedCall(f, argnums, args, options)
+        call = RecordedCall(f, argnums, args, options, has_aux)
         if not isinstance(call.output, Tensor):
             kind = type(call.output).__name__
-            raise TypeError(f"The function must return a single number, but returned a {kind}.")
+            raise TypeError(
+                f"The function must return a single number, but returned a {kind}. For a number "
+                "and extras, pass has_aux=True."
+            )
         gradients = call.pull_back(call.output, unit_seed(call.output))
-        return map_leaves(call.result, (call.output, with_leaves(call.arguments, gradients)))
+        value = call.with_aux(call.result(call.output))
+        return value, with_leaves(call.arguments, map(call.result, gradients))
 
     return f_and_gradient
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function x -> df/dx, for an `f` that returns a single number.
 
     >>> print(grad(np.sin)(0.0), grad(lambda x, y: x * y, argnums=1)(3.0, 4.0))
     1.0 3.0
     """
-    both = value_and_grad(f, argnums)
-    return functools.wraps(f)(lambda *args, **options: both(*args, **options)[1])
+
+    @functools.wraps(f)
+    def gradient_of_f(*args: Any, **options: Any) -> Any:
+        value, gradient = value_and_grad(f, argnums, has_aux)(*args, **options)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return gradient_of_f
 
 
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """The function x -> J, where J[i, j] = d f(x)[i] / d x[j]. It takes one walk per output.
+def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The function x -> J, where J[i, j] = d f(x)[i] / d x[j]. Each row is a walk, under vmap.
 
     >>> jacobian(lambda x: x**2)(np.array([1.0, 3.0]))
     array([[2., 0.],
@@ -65,32 +79,46 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
     @functools.wraps(f)
     def jacobian_of_f(*args: Any, **options: Any) -> Any:
-        call = RecordedCall(f, argnums, args, options)
+        call = RecordedCall(f, argnums, args, options, has_aux)
 
         def blocks(y: Tensor) -> Any:
-            rows = [call.pull_back(y, _one_hot(y, i)) for i in range(y.size)]
-            stacked = [
-                np.reshape(np.stack([row[k] for row in rows]) if rows else [], y.shape + x.shape)
-                for k, x in enumerate(leaves(call.arguments))
-            ]
-            return with_leaves(call.arguments, map(call.result, stacked))
+            whole = map(np.concatenate, zip(*_rows_of_jacobian(call, y), strict=True))
+            shaped = (call.result(rows.reshape(y.shape + rows.shape[1:])) for rows in whole)
+            return with_leaves(call.arguments, shaped)
 
-        return map_leaves(blocks, call.output)
+        return call.with_aux(map_leaves(blocks, call.output))
 
     return jacobian_of_f
 
 
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
+def _rows_of_jacobian(call: "RecordedCall", y: Tensor) -> Iterator[list[Array]]:
+    """Some rows at a time, for each argument. Row i is the gradient of entry i of `y`."""
+    nodes = topological_order(y, call.since)
+    count = WALKED_ENTRIES // (1 + sum(x.size for x in nodes + leaves(call.arguments)))
+    if any(node.op and node.op.kind == "unknown" for node in nodes):
+        count = 0  # a user's rule may need real arrays
+    for start in range(0, y.size or 1, count or 1):
+        rows = min(count or 1, y.size - start)
+        seeds = np.eye(rows, y.size, start, y.precision).reshape(rows, *y.shape)
+        if rows == 1:
+            yield [np.expand_dims(row, 0) for row in call.pull_back(y, seeds[0])]
+        else:
+            yield map_rows(functools.partial(call.pull_back, y), (seeds,))
+
+
+def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function x -> H, where H[i, j] = d²f / dx[i] dx[j].
 
     >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
     array([[6., 2.],
            [2., 0.]])
     """
-    return jacobian(grad(f, argnums), argnums)
+    return jacobian(grad(f, argnums, has_aux), argnums, has_aux)
 
 
-def jvp(f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+def jvp(
+    f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...], has_aux: bool = False
+) -> tuple[Nest, ...]:
     """(f(x), J·v): the value at x = `primals`, and its rate of change along v = `tangents`.
 
     Backpropagation gives uᵀJ for any u. That is linear in u, so the gradient of uᵀJ·v is J·v.
@@ -104,7 +132,7 @@ def jvp(f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
     shapes = [list(map(np.shape, values)) for values in (leaves(primals), paired)]
     if shapes[0] != shapes[1]:
         raise ValueError(f"The tangents have shapes {shapes[1]}, but the primals {shapes[0]}.")
-    call = RecordedCall(f, tuple(range(len(primals))), primals, {})
+    call = RecordedCall(f, tuple(range(len(primals))), primals, {}, has_aux)
 
     def rate(y: Tensor) -> Array:
         def u_jacobian_v(u: Tensor) -> Array | int:
@@ -113,7 +141,8 @@ def jvp(f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
 
         return call.result(grad(u_jacobian_v)(np.ones_like(y.value)))
 
-    return map_leaves(call.result, call.output), map_leaves(rate, call.output)
+    both = map_leaves(call.result, call.output), map_leaves(rate, call.output)
+    return (*both, *call.aux)
 
 
 class RecordedCall:
@@ -123,7 +152,12 @@ class RecordedCall:
     """
 
     def __init__(
-        self, f: Function, argnums: Argnums, args: tuple[Nest, ...], options: dict[str, Any]
+        self,
+        f: Function,
+        argnums: Argnums,
+        args: tuple[Nest, ...],
+        options: dict[str, Any],
+        has_aux: bool = False,
     ) -> None:
         given, chosen = list(args), [argnums] if isinstance(argnums, int) else argnums
         if not all(-len(args) <= number < len(args) for number in chosen):
@@ -134,10 +168,18 @@ class RecordedCall:
         # Nothing older than the arguments can depend on them, so a walk may stop there.
         self.since = min((x.serial for x in leaves(self.arguments)), default=0)
         with setting(recording, True), setting(differentiating, True):
-            self.output = map_leaves(_as_tensor, f(*given, **options))
+            output = f(*given, **options)
+            if has_aux and not (isinstance(output, tuple | list) and len(output) == 2):
+                raise TypeError("With has_aux=True, the function must return (result, extras).")
+            output, *aux = output if has_aux else [output]
+            self.output = map_leaves(_as_tensor, output)
         self._check_arguments_were_used(leaves([args[number] for number in chosen]))
         self.was_given_tensors = any(map(is_tracked, leaves([args, options])))
         self.needs_graph = self.was_given_tensors or self._reaches_outside(self.output)
+        self.aux = map_leaves(lambda x: self.result(x) if isinstance(x, Tensor) else x, aux)
+
+    def with_aux(self, result: Nest) -> Nest:
+        return (result, *self.aux) if self.aux else result
 
     def pull_back(self, y: Tensor, seed: Array, as_graph: bool = False) -> list[Array]:
         """The gradient of each argument, given the gradient `seed` of the output `y`."""
@@ -187,15 +229,6 @@ def _rule_on_tensors(node: Node, position: int, g: Array) -> Array:
     return node.op.rules[position](_as_tensor(g), node, *inputs, **node.options)
 
 
-def as_it_was(x: Any, value: Array) -> Array:
-    """An op's input `x` when it held `value`: a leaf may have been changed since."""
-    if not isinstance(x, Tensor):
-        return value
-    if x.value is value:
-        return x
-    return built_in("snapshot", "entrywise", lambda _: value, lambda g, out, x: g)(x)
-
-
 def _fresh_node(x: Any) -> Tensor:
     """Never a leaf, so that `x += 1` and `copy.deepcopy(x)` inside `f` stay in the graph."""
     if is_tracked(x):
@@ -210,9 +243,3 @@ def _as_tensor(x: Any) -> Tensor:
     if x is None:
         raise TypeError("The function returned None. Is its `return` missing?")
     return x if isinstance(x, Tensor) else Tensor(x, requires_grad=False)
-
-
-def _one_hot(like: Tensor, position: int) -> np.ndarray:
-    seed = np.zeros(like.shape, like.precision)
-    seed.flat[position] = 1
-    return seed

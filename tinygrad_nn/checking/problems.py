@@ -12,8 +12,8 @@ import numpy as np
 from tinygrad_nn import random
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.transforms import RecordedCall
+from tinygrad_nn.autograd.vmap import map_rows
 from tinygrad_nn.autograd.walk import backpropagate, topological_order
-from tinygrad_nn.checking.stacked import Stacked
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.nested import in_order_of, leaves, paths, with_leaves
@@ -88,8 +88,11 @@ class EngineProblem(Problem):
         return value_of(self._run(self.filled([Tensor.holding(x[()]) for x in self.arrays])))
 
     def outputs(self, x: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        values = [Stacked(copies) if array is x else array[()] for array in self.arrays]
-        return value_of(self._run(self.filled(map(Tensor.holding, values)))).copies
+        def output(copy: np.ndarray) -> np.ndarray:
+            values = [copy if array is x else array[()] for array in self.arrays]
+            return value_of(self._run(self.filled(map(Tensor.holding, values))))
+
+        return map_rows(output, (copies,))
 
     def claim(self, weights: np.ndarray) -> list[np.ndarray]:
         call = RecordedCall(lambda xs: self._run(self.filled(xs)), 0, (self.arrays,), {})
@@ -141,8 +144,7 @@ class HandWrittenProblem(Problem):
         if [part.size for part in parts] != sizes:
             raise ValueError(
                 f"The gradient has shapes {[part.shape for part in parts]}, but the arguments have "
-                f"shapes {[x.shape for x in self.arrays]}. Return one gradient for each. (A pair "
-                "from f is read as cost and gradient; for two outputs, return a list.)"
+                f"shapes {[x.shape for x in self.arrays]}. Return one gradient for each."
             )
         return list(map(self._shaped_like, parts, self.arrays))
 

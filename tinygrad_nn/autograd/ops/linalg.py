@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_nn.autograd.ops.table import built_in, implements, primitive
-from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.dispatch import Array, every_value
 
 
 def left_rule(g: Array, out: Array, x: Array, y: Array) -> Array:
@@ -116,7 +116,7 @@ def without_repeats(term: str, x: Array) -> tuple[str, Array]:
 def cofactors(x: Array, determinant: Array) -> Array:
     """d(det x)/dx. The shortcut det(x)·x⁻ᵀ fails for a singular x, where the minors do not."""
     n = x.shape[-1]
-    if n > 8 and np.all(np.linalg.matrix_rank(value_of(x)) == n):
+    if n > 8 and np.all(np.linalg.matrix_rank(every_value(x)) == n):
         return determinant[..., None, None] * np.linalg.inv(x).mT
     if n == 0:
         return np.zeros_like(x)

@@ -112,7 +112,7 @@ def concatenate(arrays: Sequence[Array], axis: int | None = 0, out: Any = None) 
 def same_precision(arrays: Sequence[Array]) -> list[Array]:
     """Plain numbers among Tensors, which must not widen float32 when they become arrays."""
     arrays = list(arrays)
-    precision = np.result_type(*{x.precision for x in arrays if hasattr(x, "precision")})
+    precision = np.result_type(*{x.precision for x in arrays if hasattr(x, "precision")} or [float])
     return [precision.type(x) if isinstance(x, float) else x for x in arrays]
 
 
