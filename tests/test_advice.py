@@ -109,6 +109,8 @@ def test_one_slip_is_a_typo(typo):
         "selu silu",
         "msle mse",
         "relu6 relu",
+        "RReLU ReLU",
+        "relu_ relu",
         "val_loss loss",
         "reduce_min reduce_max",
     ],

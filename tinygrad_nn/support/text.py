@@ -43,8 +43,10 @@ def _is_typo(word: str, choice: str) -> bool:
     x, y = a[same:], b[same:]
     if x[:2] == y[:2][::-1] and x[2:] == y[2:]:  # two letters swapped, or only the case
         return True
-    if not same or max(len(a), len(b)) < 5 or re.findall(r"\d", a) != re.findall(r"\d", b):
+    if not same or a[1:] == b or re.findall(r"\d|_$", a) != re.findall(r"\d|_$", b):
         return False
+    if max(len(a), len(b)) < 5:
+        return a[same - 1] + x == y or x == a[same - 1] + y  # a letter doubled, or not
     return x[1:] in (y, y[1:]) or x == y[1:]  # one letter added, changed or left out
 
 
