@@ -77,11 +77,12 @@ class Optimizer(Component):
 
     def apply_gradients(self, pairs: Iterable[tuple[Array | None, Tensor]]) -> None:
         """Take one step, given pairs of (gradient, weight). Those without a gradient stay put."""
-        grads = {w: value_of(g) for g, w in pairs if g is not None and w.requires_grad}
+        grads = {w: _fitted(g, w) for g, w in pairs if g is not None and _leaf(w).trainable}
         if not grads:
             raise ValueError(
                 "There are no fresh gradients. Call backward() before each step(), and check that "
-                "the loss depends on some weight that is not frozen."
+                "the loss depends on some weight that is not frozen, and is computed on the tape "
+                "if there is one."
             )
         lr = self.learning_rate.value
         self.iterations.value = self.iterations.value + 1
@@ -98,7 +99,6 @@ class Optimizer(Component):
     def memory_of(self, weight: Tensor) -> list[Tensor]:
         """How many steps this weight has taken, then each thing that is remembered about it."""
         if weight not in self.memory:
-            _check_is_leaf(weight)
             zeros = [np.zeros(weight.shape, weight.dtype)[()] for _ in self.remembers]
             self.memory[weight] = [Tensor.holding(x) for x in (np.zeros(())[()], *zeros)]
         return self.memory[weight]
@@ -274,16 +274,24 @@ def _shortened(grads: list[Array], limit: float) -> list[Array]:
 
 def _checked(params: Nest) -> list[Tensor]:
     params = leaves(params if isinstance(params, Tensor | dict) else list(params))
-    for p in params or [None]:
-        _check_is_leaf(p)
-    return list(dict.fromkeys(params))
+    return list(dict.fromkeys(map(_leaf, params or [None])))
 
 
-def _check_is_leaf(weight: object) -> None:
+def _leaf(weight: object) -> Tensor:
     if not isinstance(weight, Tensor):
         raise TypeError("params must be leaf Tensors, such as model.parameters() or [w, b].")
     if weight.op:
         raise TypeError(not_a_leaf(weight))
+    return weight
+
+
+def _fitted(g: Array, weight: Tensor) -> Array:
+    """A gradient as an array of its weight's dtype. One of another shape must not broadcast."""
+    if type(g) is not np.ndarray or g.dtype != weight.dtype:
+        g = as_floats(value_of(g), weight.dtype)
+    if g.shape != weight.shape:
+        raise ValueError(f"A weight of shape {weight.shape} got a gradient of shape {g.shape}.")
+    return g
 
 
 def get(optimizer: Choice) -> Optimizer:
