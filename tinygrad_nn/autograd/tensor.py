@@ -130,9 +130,9 @@ class Op:
         operands.settle(out, self, inputs, values, options)  # so that float32 stays float32
 
         # 3. Remember how it was made, unless this is under `no_grad` or nothing is tracked.
-        if tracked and recording.get() and out.dtype.kind == "f":
+        if tracked and (tracking := recording.get()) and out.dtype.kind == "f":
             out.op, out.inputs, out.input_values, out.options = self, inputs, (*values,), options
-            out.requires_grad, out.scope = True, scope.get()
+            out.requires_grad, out.scope = tracking, scope.get()  # True, but see tf/tape.py
         else:  # a loss may still ask whether it came from a sigmoid or softmax
             out.recipe = recipes.worth_keeping(self, inputs, values, options)
         return out

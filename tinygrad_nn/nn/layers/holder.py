@@ -65,7 +65,7 @@ class Holder(Component):
         return {"/".join(map(str, path)): x for path, x in held if self._is_weight(path, x)}
 
     def _is_weight(self, path: Path, x: Any) -> bool:
-        if x in self._learns or not isinstance(x, Tensor) or not x.requires_grad:
+        if x in self._learns or not isinstance(x, Tensor) or not x.trainable:
             return x in self._learns
         # A layer may keep a result to look at. But one that no weight went into was meant as one.
         if x.op and not (self.built and any(n.is_weight or n.scope for n in topological_order(x))):
@@ -73,6 +73,7 @@ class Holder(Component):
         return x.op is None
 
     def _note(self, weight: Tensor) -> None:
+        weight.requires_grad = weight.trainable  # a tf.Variable is tracked off tapes too, from now
         self._learns.setdefault(weight, weight.requires_grad)
         weight.is_weight = True
 
@@ -92,12 +93,12 @@ class Holder(Component):
     @property
     def trainable_weights(self) -> list[Tensor]:
         """The weights that gradient descent changes."""
-        return [weight for weight in self.weights if weight.requires_grad]
+        return [weight for weight in self.weights if weight.trainable]
 
     @property
     def non_trainable_weights(self) -> list[Tensor]:
         """Frozen weights, and statistics such as running means."""
-        return [weight for weight in self.weights if not weight.requires_grad]
+        return [weight for weight in self.weights if not weight.trainable]
 
     def parameters(self) -> list[Tensor]:
         """The weights for an optimiser. Frozen ones are among them, since they may be thawed."""
@@ -108,7 +109,7 @@ class Holder(Component):
                 "the model with Input(shape=...), or call it on some data first."
             )
         every = self._every_weight()
-        return list({w: None for layer, _, w in every if w.requires_grad or layer._learns[w]})
+        return list({w: None for layer, _, w in every if w.trainable or layer._learns[w]})
 
     @property
     def losses(self) -> list[Tensor]:
