@@ -13,7 +13,7 @@ import numpy as np
 from tinygrad_nn.autograd.modes import differentiating, recording
 from tinygrad_nn.autograd.recipes import Recipe
 from tinygrad_nn.data.numbers import as_constant
-from tinygrad_nn.dispatch import Array, DuckArray, take
+from tinygrad_nn.dispatch import Array, DuckArray, as_data, take
 from tinygrad_nn.support.advice import OF_TENSORS, NotOnTensors, check_keywords
 from tinygrad_nn.support.nested import leaves, map_leaves
 from tinygrad_nn.support.text import numpy_name
@@ -41,6 +41,7 @@ class Node(DuckArray):
     value: Array
     _value: Array
     holding: Callable[..., Any]
+    assign: Callable[..., Any]
 
     precision: np.dtype  # the float type of what is computed from it; a mask has one too
     recipe: Recipe | None = None
@@ -95,6 +96,13 @@ class Node(DuckArray):
 
     def __contains__(self, number: Any) -> bool:
         return bool(np.any(self == number))
+
+    def assign_add(self, delta: Array) -> Any:
+        """Keras's spelling of `t.data += delta`."""
+        return self.assign(np.add(self.value, as_data(delta)))
+
+    def assign_sub(self, delta: Array) -> Any:
+        return self.assign(np.subtract(self.value, as_data(delta)))
 
     # Leaving the graph on purpose.
 

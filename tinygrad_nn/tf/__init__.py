@@ -1,6 +1,6 @@
 """The course's TensorFlow spellings: write `tinygrad_nn.tf` where a notebook imports `tensorflow`.
 
-These are only names. Each layer, loss and optimiser is the very object that `nn` defines.
+Each layer, loss and optimiser is the very object that `nn` defines.
 
 >>> from tinygrad_nn.tf.keras.layers import Dense
 >>> Dense is nn.Dense
@@ -8,7 +8,6 @@ True
 """
 
 import logging
-from typing import Any
 
 import numpy as np
 
@@ -18,26 +17,23 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.protocols import NUMPY
 from tinygrad_nn.support.advice import explain_missing_names
 from tinygrad_nn.tf import keras
+from tinygrad_nn.tf.functions import ARRAYS, MATH, convert_to_tensor
 from tinygrad_nn.tf.namespaces import ONLY_PART, namespace
+from tinygrad_nn.tf.tape import GradientTape, Variable
 
-float32, float64 = np.float32, np.float64
+float32, float64, int32, int64, newaxis = np.float32, np.float64, np.int32, np.int64, None
 losses, metrics, optimizers = keras.losses, keras.metrics, keras.optimizers
 
-nn = namespace("nn", **_nn.activations.BY_NAME)
-math = namespace("math", sigmoid=nn.sigmoid, softmax=nn.softmax, softplus=nn.softplus, tanh=nn.tanh)
+nn = namespace("nn", **_nn.activations.BY_NAME, l2_normalize=MATH["l2_normalize"])
 sigmoid, tanh = nn.sigmoid, nn.tanh
+math = namespace(
+    "math", **MATH, sigmoid=sigmoid, tanh=tanh, softmax=nn.softmax, softplus=nn.softplus
+)
+linalg = namespace("linalg", matmul=ARRAYS["matmul"], l2_normalize=MATH["l2_normalize"])
 random = namespace("random", set_seed=_random.set_seed)
+globals().update(MATH, **ARRAYS)
 # Notebooks call this to quieten TensorFlow. Here there is nothing to quieten.
 autograph = namespace("autograph", set_verbosity=lambda level, alsologtostdout=False: None)
-
-
-def constant(value: Any, dtype: Any = None) -> Tensor:
-    """A Tensor that takes no gradient.
-
-    >>> constant([1, 2], float32).numpy()
-    array([1., 2.], dtype=float32)
-    """
-    return Tensor(value, requires_grad=False, dtype=dtype)
 
 
 def get_logger() -> logging.Logger:

@@ -1,0 +1,134 @@
+"""TensorFlow's functions, spelled in NumPy. Each gives a Tensor, of TensorFlow's dtype."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.data.numbers import as_numbers
+from tinygrad_nn.dispatch import Array, DuckArray, Shape
+from tinygrad_nn.nn.component import choose
+from tinygrad_nn.support.advice import spellchecked
+from tinygrad_nn.support.nested import leaves
+
+
+def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | None = None) -> Any:
+    """`value` as a Tensor. Python's numbers become float32 or int32; an array keeps its dtype.
+
+    >>> convert_to_tensor([1.5, 2]).numpy()
+    array([1.5, 2. ], dtype=float32)
+    """
+    typed = [x for x in leaves(value) if hasattr(x, "dtype") or hasattr(x, "__array__")]
+    if isinstance(value, list | tuple) and any(isinstance(x, DuckArray) for x in typed):
+        value = np.stack(_alike(*value))
+    x = value if isinstance(value, DuckArray) else as_numbers(value)[()]
+    if dtype is None and not typed and x.dtype.kind != "b":
+        dtype = "float32" if x.dtype.kind == "f" else "int32" if np.all(abs(x) < 2**31) else None
+    if dtype is not None and x.dtype != dtype:
+        if x.dtype.kind == "f" and np.dtype(dtype).kind != "f":
+            raise TypeError(f"Floats do not convert to {np.dtype(dtype)}. To round, use tf.cast.")
+        x = x.astype(dtype)
+    return x if isinstance(x, Tensor) else Tensor.holding(x)
+
+
+_t = convert_to_tensor
+
+
+def _alike(*values: Any) -> list[Array]:
+    """As Tensors. Plain numbers take the float type of a Tensor or an array beside them."""
+    typed = sorted(values, key=lambda x: (not isinstance(x, DuckArray), not hasattr(x, "dtype")))
+    dtype = first.dtype if (first := _t(typed[0])).dtype.kind == "f" else None
+    return [_t(x, None if isinstance(x, DuckArray) else dtype) for x in values]
+
+
+def _sizes(shape: Any) -> Shape:
+    return tuple(map(int, shape if np.iterable(shape) else [shape]))
+
+
+def _reduction(reduce: Callable[..., Array]) -> Callable[..., Array]:
+    def reduction(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Array:
+        x = _t(input_tensor)
+        y = reduce(x, None if axis is None else _sizes(axis), keepdims=keepdims)
+        return y if y.dtype == x.dtype else y.astype(x.dtype)
+
+    return reduction
+
+
+def _matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Array:
+    a, b = _alike(a, b)
+    return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
+
+
+def _l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12) -> Array:
+    return (x := _t(x)) / np.sqrt(np.maximum(_reduction(np.sum)(x * x, axis, True), epsilon))
+
+
+def _argsort(values: Any, axis: int = -1, direction: str = "ASCENDING") -> Array:
+    sign = choose("direction", direction, {"ascending": 1, "descending": -1})
+    return np.argsort(_t(values, np.float64) * sign, axis, kind="stable").astype(np.int32)
+
+
+def _one_hot(indices: Any, depth: int, *, dtype: DTypeLike = np.float32) -> Array:
+    x = _t(indices)[..., None]
+    return (x == np.arange(int(depth)).reshape(*[1] * (x.ndim - 1), -1)).astype(dtype)
+
+
+def _range(start: Any, limit: Any = None, delta: Any = 1, dtype: DTypeLike | None = None) -> Array:
+    ends = _t([0, start, delta] if limit is None else [start, limit, delta], dtype)
+    return np.arange(*ends.tolist()).astype(ends.dtype)
+
+
+def _constant(value: Any, dtype: DTypeLike | None = None, shape: Any = None) -> Array:
+    x = _t(value, dtype).detach()
+    return x if shape is None else np.reshape(x, shape) if x.ndim else np.broadcast_to(x, shape)
+
+
+def _unary(function: np.ufunc) -> Callable[..., Array]:
+    return lambda x: function(_t(x))
+
+
+def _binary(function: np.ufunc) -> Callable[..., Array]:
+    return lambda x, y: function(*_alike(x, y))
+
+
+def as_functions(**formulas: Callable[..., Any]) -> dict[str, Callable[..., Tensor]]:
+    """Each formula under its name, giving a Tensor, and taking TensorFlow's idle `name=`."""
+
+    def named(key: str, formula: Callable[..., Any]) -> Callable[..., Tensor]:
+        formula.__name__ = formula.__qualname__ = key
+        checked = spellchecked(formula)
+        return functools.wraps(formula)(lambda *args, name=None, **kw: _t(checked(*args, **kw)))
+
+    return {key: named(key, formula) for key, formula in formulas.items()}
+
+
+MATH = as_functions(
+    **{f"reduce_{f.__name__}": _reduction(f) for f in (np.sum, np.mean, np.max, np.min)},
+    **{x: _unary(getattr(np, x)) for x in ("abs", "exp", "log", "sqrt", "square")},
+    **{x: _binary(getattr(np, x)) for x in ("add", "subtract", "multiply", "divide", "equal")},
+    **{x: _binary(getattr(np, x)) for x in ("maximum", "minimum", "pow")},
+    argmax=lambda input, axis=0: np.argmax(_t(input), axis or 0),
+    l2_normalize=_l2_normalize,
+)
+ARRAYS = as_functions(
+    constant=_constant,
+    range=_range,
+    one_hot=_one_hot,
+    argsort=_argsort,
+    matmul=_matmul,
+    zeros=lambda shape, dtype=np.float32: np.zeros(_sizes(shape), dtype),
+    ones=lambda shape, dtype=np.float32: np.ones(_sizes(shape), dtype),
+    cast=lambda x, dtype: _t(x).astype(dtype),
+    shape=lambda input: np.array(_t(input).shape, np.int32),
+    reshape=lambda tensor, shape: np.reshape(_t(tensor), _sizes(shape)),
+    transpose=lambda a, perm=None: np.transpose(_t(a), perm),
+    expand_dims=lambda input, axis: np.expand_dims(_t(input), axis),
+    squeeze=lambda input, axis=None: np.squeeze(_t(input), None if axis is None else _sizes(axis)),
+    stack=lambda values, axis=0: np.stack(_alike(*values), axis),
+    concat=lambda values, axis: np.concatenate(_alike(*values), axis),
+    gather_nd=lambda params, indices: _t(params)[tuple(np.moveaxis(_t(indices), -1, 0))],
+    stop_gradient=lambda input: _t(input).detach(),
+)
