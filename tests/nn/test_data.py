@@ -284,7 +284,7 @@ def test_pytorchs_order_of_arguments():
     "slip, message",
     [
         (lambda: net().conpile, "'compile'"),
-        (lambda: net().compile(lost="mse"), "'loss'"),
+        (lambda: net().compile(lost="mse"), "choices are: .*loss"),
         (lambda: net().compile("mse"), "Unknown optimizer"),
         (lambda: net().compile("adam"), "needs a loss"),
         (lambda: net(engine="nunba"), "'numba'"),
@@ -304,7 +304,7 @@ def test_pytorchs_order_of_arguments():
         (lambda: nn.LSTM(2)(np.ones((1, 3, 2)), initial_state=np.ones((1, 2))), "initial_state"),
         (lambda: nn.Adam(nn.MLP([1, 1]).parameters()), "params="),
         (lambda: nn.Adam(-0.1), "learning_rate"),
-        (lambda: nn.EarlyStopping(patients=1), "'patience'"),
+        (lambda: nn.EarlyStopping(patients=1), "EarlyStopping.*patience"),
         (lambda: net().parameters(), "Input"),
         (lambda: net().build((4,)), r"\(None, 4\)"),
         (lambda: nn.MLP([1, 1]).fit([1], [1]), "compile"),

@@ -135,7 +135,7 @@ def spellchecked(function: F) -> F:
         except TypeError as error:
             if f"{function.__name__}() got an unexpected keyword" in str(error):
                 known = inspect.signature(function).parameters.keys() - {"self"}
-                check_keywords(function.__name__, options, known)
+                check_keywords(function.__qualname__.removesuffix(".__init__"), options, known)
             raise
 
     return checked  # type: ignore[return-value]
