@@ -103,6 +103,26 @@ CASES = {
         lambda: [nn.SimpleRNN(2, return_sequences=True, return_state=True), nn.Dot(-1, True)],
         SEQUENCES,
     ),
+    "along sequences": case(
+        lambda: [
+            nn.Conv1D(3, 2, padding="causal"),
+            nn.MaxPooling1D(2, 1, "same"),
+            nn.AveragePooling1D(2, 1),
+            nn.GlobalMaxPooling1D(),
+        ],
+        SEQUENCES,
+    ),
+    "enlarging": case(
+        lambda: [
+            nn.Rescaling([0.5, 2], 1),
+            nn.Conv2DTranspose(2, 3, 2, "same"),
+            nn.UpSampling2D((1, 2)),
+            nn.ZeroPadding2D(),
+            nn.GlobalMaxPooling2D(),
+        ],
+        IMAGES,
+    ),
+    "both ways": case(lambda: [nn.Dense(2), nn.RepeatVector(3), nn.Bidirectional(nn.GRU(2))]),
     "lambda": case(lambda: [nn.Dense(4), nn.Lambda(nn.activations.elu, arguments={"alpha": 2})]),
     "one row at a time": case(lambda: [nn.Dense(1)], fit={"batch_size": 1}),
     "short last batch": case(fit={"batch_size": 3, "validation_data": (VECTORS, NUMBERS)}),

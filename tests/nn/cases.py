@@ -124,6 +124,47 @@ LAYERS = {
         SEQUENCES * 2,
         {"attention_mask": MASK, "use_causal_mask": True},
     ),
+    "rescaling": LayerCase(lambda k: k.Rescaling(0.25, -1), ROWS),
+    "rescaling channels": LayerCase(lambda k: k.Rescaling([2.0, 0.5], [0.0, 1.0]), IMAGES),
+    "repeat": LayerCase(lambda k: k.RepeatVector(3), ROWS),
+    "upsampling": LayerCase(lambda k: k.UpSampling2D((2, 3)), IMAGES),
+    "zero padding": LayerCase(lambda k: k.ZeroPadding2D((1, 2)), IMAGES),
+    "zero padding sides": LayerCase(lambda k: k.ZeroPadding2D(((0, 1), (2, 0))), IMAGES),
+    "conv 1d": LayerCase(lambda k: k.Conv1D(2, 3, activation="tanh"), SEQUENCES),
+    "conv 1d same": LayerCase(lambda k: k.Conv1D(2, 2, 2, "same"), SEQUENCES),
+    "conv 1d causal": LayerCase(lambda k: k.Conv1D(2, 3, 2, "causal"), SEQUENCES),
+    "transposed": LayerCase(lambda k: k.Conv2DTranspose(3, (3, 2), activation="tanh"), IMAGES),
+    "transposed same": LayerCase(lambda k: k.Conv2DTranspose(1, (3, 4), 2, "same"), IMAGES),
+    "transposed wide": LayerCase(lambda k: k.Conv2DTranspose(1, (5, 4), (2, 1), "same"), IMAGES),
+    "transposed gaps": LayerCase(lambda k: k.Conv2DTranspose(1, (2, 3), (3, 2)), IMAGES),
+    "transposed gaps same": LayerCase(
+        lambda k: k.Conv2DTranspose(1, (1, 2), (3, 2), "same", use_bias=False), IMAGES
+    ),
+    "max pool 1d": LayerCase(lambda k: k.MaxPooling1D(), SEQUENCES),
+    "max pool 1d same": LayerCase(lambda k: k.MaxPooling1D(4, 1, "same"), SEQUENCES),
+    "average pool 1d": LayerCase(lambda k: k.AveragePooling1D(3, 2, "same"), SEQUENCES),
+    "global max": LayerCase(lambda k: k.GlobalMaxPooling2D(), IMAGES),
+    "global max 1d": LayerCase(lambda k: k.GlobalMaxPooling1D(keepdims=True), SEQUENCES),
+    "gru": LayerCase(lambda k: k.GRU(2), SEQUENCES),
+    "gru backwards": LayerCase(
+        lambda k: k.GRU(2, "elu", "tanh", use_bias=False, return_sequences=True, go_backwards=True),
+        SEQUENCES,
+    ),
+    "both ways": LayerCase(lambda k: k.Bidirectional(k.GRU(2, return_sequences=True)), SEQUENCES),
+    **{
+        f"both ways {mode}": LayerCase(
+            lambda k, mode=mode: k.Bidirectional(k.SimpleRNN(2), mode), SEQUENCES
+        )
+        for mode in ("sum", "mul", "ave")
+    },
+    "both ways unlike": LayerCase(
+        lambda k: k.Bidirectional(k.GRU(2), backward_layer=k.LSTM(3, go_backwards=True)), SEQUENCES
+    ),
+    "both ways started": LayerCase(
+        lambda k: k.Bidirectional(k.LSTM(2, return_state=True)),
+        SEQUENCES,
+        {"initial_state": [np.eye(2, dtype="float32") * n for n in (1, -1, 0.5, 2)]},
+    ),
     "lambda": LayerCase(lambda k: k.Lambda(k.activations.elu, arguments={"alpha": 0.5}), ROWS),
     "add": merging(lambda k: k.Add(), (5, 4), (5, 4), (5, 1)),
     "add to each time": merging(lambda k: k.Add(), (3, 3, 4), (3, 4)),

@@ -141,7 +141,7 @@ def concrete(base):
     """The classes under `base` that have a formula of their own."""
     found = {x for x in BUILT_IN.values() if issubclass(x, base) and x.call is not base.call}
     found = {x for x in found if x.__module__.startswith("tinygrad_nn.nn.")}
-    return found - {nn.layers.recurrent.Recurrent, nn.layers.merging.Merge, nn.losses.FunctionLoss}
+    return {x for x in found if x in vars(nn).values()}
 
 
 def test_every_built_in_has_a_case():

@@ -4,10 +4,16 @@ from tinygrad_nn.nn.layers.activation import Activation, Lambda, LeakyReLU, ReLU
 from tinygrad_nn.nn.layers.attention import MultiHeadAttention
 from tinygrad_nn.nn.layers.base import Input, Layer
 from tinygrad_nn.nn.layers.convolution import (
+    AveragePooling1D,
     AveragePooling2D,
+    Conv1D,
     Conv2D,
+    Conv2DTranspose,
     GlobalAveragePooling1D,
     GlobalAveragePooling2D,
+    GlobalMaxPooling1D,
+    GlobalMaxPooling2D,
+    MaxPooling1D,
     MaxPooling2D,
 )
 from tinygrad_nn.nn.layers.dense import Dense
@@ -18,8 +24,17 @@ from tinygrad_nn.nn.layers.normalization import (
     BatchNormalization,
     LayerNormalization,
     Normalization,
+    Rescaling,
 )
-from tinygrad_nn.nn.layers.recurrent import LSTM, SimpleRNN
-from tinygrad_nn.nn.layers.reshaping import Flatten, Reshape
+from tinygrad_nn.nn.layers.recurrent import GRU, LSTM, Bidirectional, SimpleRNN
+from tinygrad_nn.nn.layers.reshaping import (
+    Flatten,
+    RepeatVector,
+    Reshape,
+    UpSampling2D,
+    ZeroPadding2D,
+)
 
 MaxPool2D, AvgPool2D = MaxPooling2D, AveragePooling2D
+MaxPool1D, AvgPool1D = MaxPooling1D, AveragePooling1D
+GlobalMaxPool1D, GlobalMaxPool2D = GlobalMaxPooling1D, GlobalMaxPooling2D

@@ -92,6 +92,6 @@ class Lambda(Layer):
             raise TypeError(f"Lambda takes a function, such as lambda x: x / 2, not {function!r}.")
         self.function, self.arguments = function, dict(arguments or {})
 
-    def call(self, x: Nest, training: bool = False) -> Nest:
+    def call(self, x: Nest, *, training: bool = False) -> Nest:
         is_told = inspect.isfunction(self.function) and takes(self.function, "training")
         return self.function(x, **self.arguments | ({"training": training} if is_told else {}))

@@ -77,6 +77,7 @@ class MultiHeadAttention(Layer):
         query: Tensor,
         value: Tensor,
         key: Tensor,
+        *,
         attention_mask: Any = None,
         use_causal_mask: bool = False,
         return_attention_scores: bool = False,

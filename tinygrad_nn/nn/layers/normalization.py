@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording
@@ -103,6 +104,26 @@ class Normalization(PerFeature):
         deviation = np.sqrt(self.lined_up(self.variance, x))
         # A feature that never varied is only shifted. Dividing by almost 0 would blow it up.
         return (x - self.lined_up(self.mean, x)) / np.where(deviation > 0, deviation, 1)
+
+
+class Rescaling(Layer):
+    """x · scale + offset, where each is a fixed number, or one for each feature.
+
+    >>> Rescaling(1 / 255)([[0, 255]]).tolist()
+    [[0.0, 1.0]]
+    """
+
+    takes_integers = False
+
+    def __init__(self, scale: ArrayLike, offset: ArrayLike = 0.0, **options: Any) -> None:
+        super().__init__(**options)
+        self.scale, self.offset = (np.asarray(x, float).tolist() for x in (scale, offset))
+
+    def call(self, x: Tensor) -> Tensor:
+        scale, offset = np.asarray(self.scale, x.dtype), np.asarray(self.offset, x.dtype)
+        if wrong := {scale.shape, offset.shape} - {(), (1,), x.shape[-1:]}:
+            raise ValueError(f"{self.name} expects {wrong.pop()} features, but got {x.shape}.")
+        return x * scale + offset
 
 
 class Rescaled(PerFeature):

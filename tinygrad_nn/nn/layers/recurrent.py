@@ -1,5 +1,6 @@
 """Layers that read a sequence of shape (batch, time, features), carrying a state along."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn import activations, initializers, regularizers
 from tinygrad_nn.nn.component import Choice, whole_number
+from tinygrad_nn.nn.layers.base import Layer
 from tinygrad_nn.nn.layers.dense import Affine
 from tinygrad_nn.nn.layers.inputs import as_input
+from tinygrad_nn.support.nested import leaves
 
 
 class Recurrent(Affine):
-    """Computes z = x[t] @ kernel + h @ recurrent_kernel + bias at each time, for `step` to use.
+    """At each time, `step` makes the next state out of x[t] @ kernel + bias and the last state.
 
     It returns the last h, or with `return_sequences` every h. `return_state` adds the last state.
     """
@@ -30,6 +33,7 @@ class Recurrent(Affine):
         recurrent_regularizer: Choice | None = None,
         return_sequences: bool = False,
         return_state: bool = False,
+        go_backwards: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(activation, **options)
@@ -37,6 +41,7 @@ class Recurrent(Affine):
         self.recurrent_initializer = initializers.get(recurrent_initializer)
         self.recurrent_kernel_regularizer = regularizers.get(recurrent_regularizer)
         self.return_sequences, self.return_state = return_sequences, return_state
+        self.go_backwards = go_backwards
 
     @property
     def recurrent_regularizer(self) -> Any:
@@ -62,12 +67,16 @@ class Recurrent(Affine):
         wanted, shapes = [(len(x), self.units)] * self.states, [part.shape for part in state]
         if shapes != wanted:
             raise ValueError(f"{self.name} needs an initial_state of {wanted}, not {shapes}.")
-        inputs = x.transpose(1, 0, 2) @ self.kernel  # for all times at once
-        for from_input in inputs + self.bias if self.use_bias else inputs:
-            state = self.step(from_input + state[0] @ self.recurrent_kernel, *state)
+        x = x[:, ::-1] if self.go_backwards else x
+        for z in self.from_inputs(x.transpose(1, 0, 2)):
+            state = self.step(z, *state)
             outputs.append(state[0])
         out = np.stack(outputs).transpose(1, 0, 2) if self.return_sequences else outputs[-1]
         return [out, *state] if self.return_state else out
+
+    def from_inputs(self, x: Tensor) -> Tensor:
+        """The part of the work that can be done for all times at once."""
+        return x @ self.kernel if self.bias is None else x @ self.kernel + self.bias
 
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
         """The next state, starting with h."""
@@ -82,7 +91,7 @@ class SimpleRNN(Recurrent):
     """
 
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
-        return [self.activation(z)]
+        return [self.activation(z + state[0] @ self.recurrent_kernel)]
 
 
 class LSTM(Recurrent):
@@ -116,7 +125,103 @@ class LSTM(Recurrent):
             self.bias.data[self.units : 2 * self.units] = 1
 
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
-        (_, c), gate, n = state, self.recurrent_activation, self.units
+        (h, c), gate, n = state, self.recurrent_activation, self.units
+        z = z + h @ self.recurrent_kernel
         write, forget, candidate, show = (z[:, i * n : (i + 1) * n] for i in range(4))
         c = gate(forget) * c + gate(write) * self.activation(candidate)
         return [gate(show) * self.activation(c), c]
+
+
+class GRU(Recurrent):
+    """h = keep · h + (1 − keep) · tanh(from x + reset · from h), with two sigmoid gates.
+
+    The kernels hold three blocks side by side: keep, reset and candidate. The bias has two rows,
+    one for what comes from x and one for what comes from h.
+
+    >>> GRU(4)(np.zeros((2, 7, 3))).shape
+    (2, 4)
+    """
+
+    gates = 3
+
+    def __init__(
+        self,
+        units: int,
+        activation: Choice = "tanh",
+        recurrent_activation: Choice = "sigmoid",
+        **options: Any,
+    ) -> None:
+        super().__init__(units, activation, **options)
+        self.recurrent_activation = activations.get(recurrent_activation)
+
+    def add_bias(self, units: int) -> Tensor | None:
+        return self.add_weight((2, units), self.bias_initializer) if self.use_bias else None
+
+    def from_inputs(self, x: Tensor) -> Tensor:
+        return x @ self.kernel if self.bias is None else x @ self.kernel + self.bias[0]
+
+    def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
+        (h,), n = state, self.units
+        from_h = h @ self.recurrent_kernel
+        from_h = from_h if self.bias is None else from_h + self.bias[1]
+        gates = self.recurrent_activation(z[:, : 2 * n] + from_h[:, : 2 * n])
+        keep, reset = gates[:, :n], gates[:, n:]
+        candidate = self.activation(z[:, 2 * n :] + reset * from_h[:, 2 * n :])
+        return [candidate + keep * (h - candidate)]
+
+
+MERGE_MODES = {
+    "concat": lambda a, b: np.concatenate([a, b], axis=-1),
+    "sum": operator.add,
+    "mul": operator.mul,
+    "ave": lambda a, b: (a + b) / 2,
+}
+
+
+class Bidirectional(Layer):
+    """Two copies of a recurrent layer read a sequence from either end. Their outputs are merged.
+
+    >>> Bidirectional(LSTM(4, return_sequences=True))(np.zeros((2, 7, 3))).shape
+    (2, 7, 8)
+    """
+
+    takes_integers = False
+    forward_layer = property(lambda self: self.layer)
+
+    def __init__(
+        self,
+        layer: Recurrent,
+        merge_mode: str = "concat",
+        *,
+        backward_layer: Recurrent | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(layer, Recurrent) or merge_mode not in MERGE_MODES:
+            raise ValueError(
+                f"Bidirectional takes a layer like LSTM(8) and one of {list(MERGE_MODES)}, not "
+                f"{layer!r} and {merge_mode!r}."
+            )
+        super().__init__(**{"dtype": layer.dtype} | options)
+        if backward_layer is None:
+            kind, config, name = type(layer), layer.get_config(), layer.name
+            layer = kind(**config | {"name": f"forward_{name}"})
+            backward_layer = kind(**config | {"name": f"backward_{name}", "go_backwards": True})
+        if layer.go_backwards or not backward_layer.go_backwards:
+            raise ValueError(f"In {self.name}, the backward_layer alone must have go_backwards.")
+        if len({(x.return_sequences, x.return_state) for x in (layer, backward_layer)}) > 1:
+            raise ValueError(f"In {self.name}, both layers must return the same kind of output.")
+        self.layer, self.backward_layer, self.merge_mode = layer, backward_layer, merge_mode
+
+    def build(self, input_shape: Shape) -> None:
+        self.layer.build(input_shape)
+        self.backward_layer.build(input_shape)
+
+    def call(self, x: Tensor, initial_state: Any = None) -> Any:
+        """States, given or returned, are the forward layer's and then the backward layer's."""
+        n = self.layer.states
+        first, second = (initial_state[:n], initial_state[n:]) if initial_state else (None, None)
+        ahead, *states = leaves(self.layer(x, first))
+        back, *more_states = leaves(self.backward_layer(x, second))
+        back = back[:, ::-1] if self.layer.return_sequences else back
+        out = MERGE_MODES[self.merge_mode](ahead, back)
+        return [out, *states, *more_states] if states else out
