@@ -5,6 +5,7 @@
 Only cases that the file lacks are run. To run them all again, delete the file first.
 """
 
+import json
 import zlib
 from types import SimpleNamespace
 
@@ -12,7 +13,8 @@ import jax
 import keras
 import numpy as np
 
-from tests.nn import cases
+from tests.nn import cases, signatures
+from tinygrad_nn import tf
 
 results = [(name, x) for name, arrays in cases.recording().items() for x in arrays]
 
@@ -55,6 +57,7 @@ def keras_names():
     k.Sequential, k.PositionEmbedding = keras.Sequential, PositionEmbedding
     k.Residual = lambda layers: Around(keras.Sequential(layers), lambda inner, x: x + inner(x))
     k.CausalAttention, k.activations = causal_attention, keras.activations
+    k.losses, k.metrics = keras.losses, keras.metrics
     return k
 
 
@@ -126,6 +129,12 @@ def record_loss(name, case, k, rng):
         keep(name, **{what: jax.value_and_grad(make(k), 1)(y, p, given)})
 
 
+def record_rows(name, case, k, rng):
+    function, targets, predictions = case
+    y, p = draw(targets, 6, rng), draw(predictions, 6, rng)
+    keep(name, inputs=[y, p], outputs=[function(k)(y, p), function(k)(y[0], p[0])])
+
+
 def record_fit(name, case, k, rng):
     X, y = rng.normal(size=(31, *case.shape)).astype("float32"), draw(case.targets, 31, rng)
     model = cases.compiled(case, k)
@@ -152,12 +161,25 @@ def record_resuming(name, _, k, rng):
     keep(name, after=weights_of(model), loss=[history["loss"]])
 
 
+def record_signatures():
+    """Those that we share. The other names are kept too, so that a test notices a new one."""
+    theirs, ours = signatures.public(keras), signatures.public(tf.keras)
+    found = {p: "; ".join(signatures.described(x)) for p, x in theirs.items() if p in ours}
+    # On JAX alone, train_step and its relatives take a state before the data.
+    found = {path: text.replace("state; data", "data") for path, text in found.items()}
+    others = " ".join(path for path in theirs if path not in found and not path.endswith(".call"))
+    recording = {"keras": keras.__version__, "signatures": found, "others": others}
+    signatures.RECORDING.write_text(json.dumps(recording, indent=0) + "\n")
+
+
 def main():
+    record_signatures()
     k = keras_names()
     for record, group in [
         (record_resuming, {"format 1": None}),
         (record_layer, cases.LAYERS),
         (record_loss, cases.LOSSES),
+        (record_rows, cases.LOSSES_BY_ROW),
         (record_fit, cases.FITS),
     ]:
         for name, case in group.items():

@@ -126,23 +126,46 @@ CASES = {
     "lambda": case(lambda: [nn.Dense(4), nn.Lambda(nn.activations.elu, arguments={"alpha": 2})]),
     "one row at a time": case(lambda: [nn.Dense(1)], fit={"batch_size": 1}),
     "short last batch": case(fit={"batch_size": 3, "validation_data": (VECTORS, NUMBERS)}),
-    "absolute": case(loss="mae", metrics=["mse"]),
+    "absolute": case(
+        loss="mae", metrics=[nn.metrics.MeanSquaredError, nn.metrics.MeanAbsoluteError]
+    ),
     "huber": case(loss=nn.Huber(0.5), fit={"sample_weight": np.arange(ROWS)}),
-    "hinge": case(y=YES_NO, loss="hinge", metrics=["accuracy"]),
+    "hinge": case(y=YES_NO, loss="hinge", metrics=["accuracy", nn.metrics.Hinge]),
     "binary": case(
         y=YES_NO,
         last="sigmoid",
         loss="binary_crossentropy",
         metrics=["accuracy", "precision", "recall"],
     ),
+    "binary metrics": case(
+        y=YES_NO,
+        loss=nn.BinaryCrossentropy(from_logits=True, reduction="sum"),
+        metrics=[
+            nn.BinaryAccuracy(threshold=0.3),
+            nn.AUC(),
+            nn.F1Score("macro"),
+            nn.metrics.BinaryCrossentropy(from_logits=True),
+        ],
+        fit={"batch_size": 3},
+    ),
     "binary, clipped": case(y=YES_NO, last="softmax", loss="binary_crossentropy"),
     "categorical": case(
-        y=np.eye(3)[LABELS], last="softmax", loss="categorical_crossentropy", metrics=["accuracy"]
+        y=np.eye(3)[LABELS],
+        last="softmax",
+        loss="categorical_crossentropy",
+        metrics=["accuracy", nn.metrics.CategoricalCrossentropy],
     ),
     "sparse": case(
         y=LABELS,
         loss=nn.SparseCategoricalCrossentropy(from_logits=True),
-        metrics=["accuracy", nn.Recall(class_id=1)],
+        metrics=[
+            "accuracy",
+            nn.Recall(class_id=1),
+            nn.SparseCategoricalAccuracy(),
+            nn.AUC(),
+            nn.F1Score("weighted"),
+            nn.metrics.SparseCategoricalCrossentropy(from_logits=True),
+        ],
         fit={"class_weight": {0: 3}},
     ),
     "momentum": case(optimizer=lambda: nn.SGD(0.1, momentum=0.9, clipnorm=0.1)),

@@ -190,6 +190,26 @@ LOSSES = {
     "categorical logits": (lambda k: k.CategoricalCrossentropy(True), "shares", "numbers"),
     "sparse": (lambda k: k.SparseCategoricalCrossentropy(), "labels", "shares"),
     "sparse logits": (lambda k: k.SparseCategoricalCrossentropy(True), "labels", "numbers"),
+    "mse summed": (lambda k: k.MeanSquaredError(reduction="sum"), "numbers", "numbers"),
+    "sparse summed": (
+        lambda k: k.SparseCategoricalCrossentropy(reduction="sum"),
+        "labels",
+        "shares",
+    ),
+}
+
+LOSSES_BY_ROW = {
+    "mse rows": (lambda k: k.losses.mean_squared_error, "numbers", "numbers"),
+    "mae rows": (lambda k: k.losses.mean_absolute_error, "numbers", "numbers"),
+    "huber rows": (lambda k: lambda y, p: k.losses.huber(y, p, 0.3), "numbers", "numbers"),
+    "hinge rows": (lambda k: k.losses.hinge, "bits", "numbers"),
+    "binary rows": (
+        lambda k: functools.partial(k.losses.binary_crossentropy, from_logits=True),
+        "bits",
+        "numbers",
+    ),
+    "categorical rows": (lambda k: k.losses.categorical_crossentropy, "one-hot", "shares"),
+    "sparse rows": (lambda k: k.losses.sparse_categorical_crossentropy, "labels", "shares"),
 }
 
 
@@ -285,6 +305,34 @@ FITS = {
         layers=_ending(None),
         targets="numbers",
         options=lambda k: {"sample_weight": np.linspace(0, 3, 22)},
+    ),
+    "class metrics": FitCase(
+        loss=lambda k: k.losses.categorical_crossentropy,
+        metrics=lambda k: [
+            k.CategoricalAccuracy(),
+            k.metrics.CategoricalCrossentropy("entropy"),
+            *(k.F1Score(average, name=average) for average in ("macro", "micro", "weighted")),
+        ],
+        layers=_ending("softmax"),
+        targets="one-hot",
+    ),
+    "label metrics": FitCase(
+        loss=lambda k: k.BinaryCrossentropy(name="entropy"),
+        metrics=lambda k: [
+            k.BinaryAccuracy(threshold=0.4),
+            k.F1Score("macro", 0.6),
+            k.metrics.MeanSquaredError("brier"),
+            k.metrics.MeanAbsoluteError(),
+            k.metrics.BinaryCrossentropy(),
+        ],
+        layers=_ending("sigmoid"),
+        targets="bits",
+    ),
+    "sparse metrics": FitCase(
+        metrics=lambda k: [
+            k.SparseCategoricalAccuracy(),
+            k.metrics.SparseCategoricalCrossentropy(from_logits=True),
+        ]
     ),
     "hinge fit": FitCase(loss=lambda k: "hinge", metrics=lambda k: [], targets="signs"),
     "class weights": FitCase(options=lambda k: {"class_weight": {0: 2.0, 1: 1.0, 2: 0.3}}),

@@ -137,6 +137,12 @@ def test_loss(name):
     assert tn.gradcheck(lambda p: loss(y, p, weights), predicted).ok
 
 
+@pytest.mark.parametrize("name", cases.LOSSES_BY_ROW)
+def test_a_loss_function_gives_a_value_per_row(name):
+    function, (y, p) = cases.LOSSES_BY_ROW[name][0](nn), recorded(name, "inputs")
+    assert_close([function(y, p).numpy(), function(y[0], p[0]).numpy()], recorded(name, "outputs"))
+
+
 def concrete(base):
     """The classes under `base` that have a formula of their own."""
     found = {x for x in BUILT_IN.values() if issubclass(x, base) and x.call is not base.call}

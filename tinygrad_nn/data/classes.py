@@ -3,15 +3,30 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tinygrad_nn.data.checks import MAX_CLASSES
-from tinygrad_nn.data.reading import read_cells
+from tinygrad_nn.data.checks import MAX_CLASSES, refuse
+from tinygrad_nn.data.reading import read, read_cells
 from tinygrad_nn.dispatch import Array
 
 
 def decide(outputs: Array, one_class: bool, cut: float = 0.5) -> Array:
     """The likeliest class of each row; or else, for each output, yes if it is above `cut`."""
     return outputs.argmax(axis=-1) if one_class else outputs > cut
+
+
+def to_categorical(x: ArrayLike, num_classes: int | None = None) -> np.ndarray:
+    """One-hot rows for labels from 0 to num_classes − 1, which by default is the largest label.
+
+    >>> to_categorical([0, 2]).tolist()
+    [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
+    """
+    labels = read(x if np.ndim(x) else [x], "The labels", np.dtype(np.float64))
+    classes = np.arange(num_classes or int(labels.max()) + 1)
+    rule = f"a label is a whole number from 0 to {len(classes) - 1}."
+    refuse(~np.isin(labels, classes), labels, "x", rule)
+    is_column = labels.ndim > 1 and labels.shape[-1] == 1
+    return ((labels if is_column or not np.ndim(x) else labels[..., None]) == classes).astype(float)
 
 
 def true_labels(y: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Neural networks, with Keras's names, defaults and numbers."""
 
+from tinygrad_nn.data.classes import to_categorical
 from tinygrad_nn.nn import (
     activations,
     callbacks,
@@ -43,7 +44,16 @@ from tinygrad_nn.nn.losses import (
     MeanSquaredError,
     SparseCategoricalCrossentropy,
 )
-from tinygrad_nn.nn.metrics import Accuracy, Precision, Recall
+from tinygrad_nn.nn.metrics import (
+    AUC,
+    Accuracy,
+    BinaryAccuracy,
+    CategoricalAccuracy,
+    F1Score,
+    Precision,
+    Recall,
+    SparseCategoricalAccuracy,
+)
 from tinygrad_nn.nn.model import Model
 from tinygrad_nn.nn.optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
 from tinygrad_nn.nn.regularizers import L1, L2

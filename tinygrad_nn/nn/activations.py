@@ -1,5 +1,6 @@
 """Activation functions, by Keras's names. Each takes numbers, arrays or Tensors; gives a Tensor."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -35,10 +36,10 @@ def tanh(x: Any) -> Tensor:
 
 
 def _on_tensors(function: Any) -> Function:
+    @functools.wraps(function, assigned=("__name__", "__qualname__"))
     def activation(x: Any, *args: Any, **options: Any) -> Tensor:
         return function(as_tensor(x), *args, **options)
 
-    activation.__name__ = activation.__qualname__ = function.__name__
     activation.__doc__ = f"`tn.{function.__name__}`, always giving a Tensor."
     return activation
 

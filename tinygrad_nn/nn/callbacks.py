@@ -157,6 +157,7 @@ class EarlyStopping(Watcher):
         patience: int = 0,
         verbose: int = 0,
         mode: str = "auto",
+        *,
         restore_best_weights: bool = False,
     ) -> None:
         super().__init__(monitor, mode, min_delta)

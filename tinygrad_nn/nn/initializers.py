@@ -8,7 +8,7 @@ import numpy as np
 
 from tinygrad_nn import random
 from tinygrad_nn.dispatch import Shape
-from tinygrad_nn.nn.component import Component, by_name, choose
+from tinygrad_nn.nn.component import Component, by_name, choose, number
 
 
 class Initializer(Component):
@@ -138,16 +138,19 @@ class HeNormal(Initializer):
 
 
 class Orthogonal(Initializer):
-    """Orthonormal rows or columns, so that repeated products keep lengths as they are.
+    """Orthonormal rows or columns, times `gain`. At 1, repeated products keep lengths as they are.
 
     >>> q = Orthogonal()((3, 3)); np.allclose(q.T @ q, np.eye(3), atol=1e-6)
     True
     """
 
+    def __init__(self, gain: float = 1.0, seed: int | None = None) -> None:
+        self.gain, self.seed = number("gain", gain), seed
+
     def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
         rows, columns = math.prod(shape[:-1]), shape[-1]
         q, r = np.linalg.qr(generator.normal(size=(max(rows, columns), min(rows, columns))))
-        q *= np.sign(np.diag(r))
+        q *= self.gain * np.sign(np.diag(r))
         return (q if rows >= columns else q.T).reshape(shape)
 
 
@@ -170,6 +173,10 @@ def _truncated_normal(variance: float, shape: Shape, generator: np.random.Genera
         values[outside] = generator.normal(size=outside.sum())
     return values * math.sqrt(variance) / 0.8796256610342398  # the deviation left after the cut
 
+
+zeros, ones, constant, orthogonal = Zeros, Ones, Constant, Orthogonal
+random_uniform, glorot_uniform, he_uniform = RandomUniform, GlorotUniform, HeUniform
+random_normal, glorot_normal, he_normal = RandomNormal, GlorotNormal, HeNormal
 
 BY_NAME = by_name(
     Zeros,

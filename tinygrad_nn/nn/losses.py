@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,7 @@ from tinygrad_nn.nn.outputs import Answers, Range, is_lone_softmax, logits_of, r
 
 EPSILON = 1e-7  # plain probabilities are kept this far from 0 and 1, as in Keras
 WHOLE = np.dtype(np.int64)
+MEANS = ("sum_over_batch_size", "mean")
 ONE_UNIT = (
     "A softmax over one unit is always 1. Give the last layer one unit per class, or use "
     "Dense(1, 'sigmoid') with BinaryCrossentropy."
@@ -28,6 +30,8 @@ ONE_UNIT = (
 class Loss(Component):
     """Subclass this and write `call`, or give `compile` a function of (y_true, y_pred).
 
+    `reduction` is "sum_over_batch_size" or "mean" for the mean, "sum", or None for each row's loss.
+
     >>> class Quartic(Loss):
     ...     def call(self, y_true, y_pred):
     ...         return (y_pred - y_true) ** 4
@@ -35,11 +39,19 @@ class Loss(Component):
     8.0
     """
 
+    name, reduction = "loss", MEANS[0]  # for a subclass that never calls `super().__init__()`
     is_classifier = False
 
-    @property
-    def name(self) -> str:
-        return snake_case(type(self).__name__)
+    def __init__(self, *, name: str | None = None, reduction: str | None = MEANS[0]) -> None:
+        if name:
+            self.name = name
+        self.reduction = reduction or "none"
+        if self.reduction not in (known := (*MEANS, "sum", "none")):
+            raise ValueError(f"reduction must be one of {known}, not {reduction!r}.")
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", snake_case(cls.__name__))
+        super().__init_subclass__()
 
     def __call__(
         self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
@@ -56,7 +68,14 @@ class Loss(Component):
             targets = Tensor.holding(targets, outputs.precision)
             targets.name = "y"  # for pictures
         losses = as_tensor(self.call(targets, outputs))
-        return (losses if sample_weight is None else _weighted(losses, sample_weight)).mean()
+        losses = losses if sample_weight is None else _weighted(losses, sample_weight)
+        if self.reduction in MEANS:
+            return losses.mean()
+        if isinstance(self, PerOutputLoss) and losses.shape == outputs.shape:
+            if losses.ndim < 2:
+                raise ValueError(f"Is {losses.shape} one row or many? Give y_pred two axes.")
+            losses = losses.mean(axis=-1)  # a row's loss is the mean over its outputs
+        return losses.sum() if self.reduction == "sum" else losses
 
     def prepare(self, y: Array, outputs: Shape, dtype: np.dtype) -> Array:
         """The targets in the form that `call` takes, for outputs of this shape and dtype."""
@@ -100,11 +119,7 @@ class FunctionLoss(Loss):
     """What `compile` makes of a function of (y_true, y_pred)."""
 
     def __init__(self, function: Callable[[Array, Tensor], Array]) -> None:
-        self.function = function
-
-    @property
-    def name(self) -> str:
-        return getattr(self.function, "__name__", type(self.function).__name__)
+        self.function, self.name = function, getattr(function, "__name__", type(function).__name__)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
         return self.function(y_true, y_pred)
@@ -157,7 +172,8 @@ class Huber(PerOutputLoss):
     1.5
     """
 
-    def __init__(self, delta: float = 1.0) -> None:
+    def __init__(self, delta: float = 1.0, **options: Any) -> None:
+        super().__init__(**options)
         self.delta = number("delta", delta)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
@@ -193,7 +209,8 @@ class Crossentropy(PerOutputLoss):
     is_classifier = True
     squash = "softmax"  # the activation that turns this loss's logits into probabilities
 
-    def __init__(self, from_logits: bool = False) -> None:
+    def __init__(self, from_logits: bool = False, **options: Any) -> None:
+        super().__init__(**options)
         self.from_logits = bool(from_logits)
 
     @property
@@ -317,22 +334,36 @@ def _cast(y: Array, dtype: np.dtype) -> Array:
     return y if y.dtype == dtype else y.astype(dtype)
 
 
-BY_NAME = by_name(
-    MeanSquaredError,
-    MeanAbsoluteError,
-    Huber,
-    Hinge,
-    BinaryCrossentropy,
-    CategoricalCrossentropy,
-    SparseCategoricalCrossentropy,
-    mse=MeanSquaredError,
-    mae=MeanAbsoluteError,
-)
+FUNCTIONS: dict[Callable[..., Tensor], type[Loss]] = {}
+
+
+def _as_function(loss: type[Loss]) -> Callable[..., Tensor]:
+    def function(y_true: ArrayLike, y_pred: ArrayLike, *settings: Any, **options: Any) -> Tensor:
+        reduction = None if np.ndim(y_pred) > 1 else "mean"  # a vector is one row
+        return loss(*settings, reduction=reduction, **options)(y_true, y_pred)
+
+    function.__name__ = function.__qualname__ = loss.name
+    function.__doc__ = f"`{loss.__name__}` for each row. Its settings follow y_true and y_pred."
+    FUNCTIONS[function] = loss
+    return function
+
+
+mean_squared_error = MSE = mse = _as_function(MeanSquaredError)
+mean_absolute_error = MAE = mae = _as_function(MeanAbsoluteError)
+huber, hinge = _as_function(Huber), _as_function(Hinge)
+binary_crossentropy = _as_function(BinaryCrossentropy)
+categorical_crossentropy = _as_function(CategoricalCrossentropy)
+sparse_categorical_crossentropy = _as_function(SparseCategoricalCrossentropy)
+
+BY_NAME = by_name(*FUNCTIONS.values(), mse=MeanSquaredError, mae=MeanAbsoluteError)
 
 
 def get(loss: Choice | None) -> Loss:
     """The loss for a name such as "mse", a class, an instance or a function."""
+    loss = next((cls for function, cls in FUNCTIONS.items() if function is loss), loss)
     loss = choose("loss", loss, BY_NAME)
     if not callable(loss):
         raise TypeError(f"compile needs a loss, such as loss='mse', but got {loss!r}.")
+    if isinstance(loss, Loss) and loss.reduction == "none":
+        raise ValueError(f"compile needs one number from {loss.name}: leave out reduction=None.")
     return loss if isinstance(loss, Loss) else FunctionLoss(loss)

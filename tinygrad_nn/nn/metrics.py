@@ -44,7 +44,7 @@ class Metric(Component):
     name: str
     higher_is_better: bool | None = True
 
-    def __init__(self, name: str | None = None) -> None:
+    def __init__(self, *, name: str | None = None) -> None:
         self.name = name or snake_case(type(self).__name__)
 
     def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> float:
@@ -77,13 +77,17 @@ class Metric(Component):
 class Mean(Metric):
     """The mean of a loss; or of any function of (y_true, y_pred), which sees the whole set at once.
 
-    >>> Mean("mae")([0, 0], [1, 3])
+    >>> Mean(losses.mae)([0, 0], [1, 3])
     2.0
     """
 
     def __init__(self, of: Choice, name: str | None = None) -> None:
+        if isinstance(of, str):  # Keras's Mean, a running mean of numbers, has its name here
+            raise TypeError(f"Mean takes a loss or a function, not the name {of!r}.")
         self.of = losses.get(of)
-        super().__init__(name or (of if isinstance(of, str) else self.of.name))
+        if self.of.reduction == "sum":
+            raise ValueError(f"A metric is a mean: leave reduction='sum' out of {self.of.name}.")
+        super().__init__(name=name or self.of.name)
         self.higher_is_better = None if isinstance(self.of, losses.FunctionLoss) else False
 
     def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
@@ -102,6 +106,48 @@ class Mean(Metric):
         self.of.prepare(y_true, (len(y_true), *y_pred.shape[1:]), y_pred.dtype)
 
 
+class MeanOfLoss(Mean):
+    """A built-in loss as a metric.
+
+    >>> MeanAbsoluteError("mae")([0, 0], [1, 3])
+    2.0
+    """
+
+    loss: type[Loss]
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(self.loss, name)
+
+
+class MeanOfCrossentropy(MeanOfLoss):
+    """A cross-entropy as a metric.
+
+    >>> BinaryCrossentropy("bce", from_logits=True)([0], [1000.0])
+    1000.0
+    """
+
+    loss: type[losses.Crossentropy]
+
+    def __init__(self, name: str | None = None, *, from_logits: bool = False) -> None:
+        super().__init__(name)
+        self.of, self.from_logits = self.loss(from_logits), from_logits
+
+
+def _as_metric(loss: type[Loss]) -> type[MeanOfLoss]:
+    """A class for this loss. Saved files know it by a longer name, to tell the two apart."""
+    base = MeanOfCrossentropy if issubclass(loss, losses.Crossentropy) else MeanOfLoss
+    names = {"__module__": __name__, "__qualname__": loss.__name__, "__doc__": base.__doc__}
+    return type(f"{loss.__name__}Metric", (base,), names | {"loss": loss})
+
+
+MeanSquaredError = _as_metric(losses.MeanSquaredError)
+MeanAbsoluteError = _as_metric(losses.MeanAbsoluteError)
+Hinge = _as_metric(losses.Hinge)
+BinaryCrossentropy = _as_metric(losses.BinaryCrossentropy)
+CategoricalCrossentropy = _as_metric(losses.CategoricalCrossentropy)
+SparseCategoricalCrossentropy = _as_metric(losses.SparseCategoricalCrossentropy)
+
+
 class Accuracy(Metric):
     """Right answers / all answers. The loss tells what an answer is: a class, or a yes or no.
 
@@ -112,7 +158,7 @@ class Accuracy(Metric):
     """
 
     def __init__(self, name: str | None = None, *, one_class: bool | None = None) -> None:
-        super().__init__(name)
+        super().__init__(name=name)
         self.one_class = one_class
 
     def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
@@ -137,6 +183,45 @@ class Accuracy(Metric):
                 checks.refuse(sums != 1, sums, "The sum of y", rule)
 
 
+class BinaryAccuracy(Accuracy):
+    """The share of outputs whose yes or no is right. `threshold` is as for `Precision`.
+
+    >>> BinaryAccuracy(threshold=0.7)([1, 0], [0.9, 0.6])
+    1.0
+    """
+
+    def __init__(self, name: str | None = None, *, threshold: float = 0.5) -> None:
+        super().__init__(name, one_class=False)
+        self.threshold = number("threshold", threshold, below=1)
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return self.threshold > 0
+
+    def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
+        is_right = _true_yeses(y_true, y_pred) == _said_yeses(y_pred, answers, self.threshold)
+        return Fraction(_count(is_right, y_pred), y_pred.size)
+
+
+class CategoricalAccuracy(Accuracy):
+    """The share of rows whose largest output is the true class.
+
+    >>> CategoricalAccuracy()([[0, 1], [1, 0]], [[0.2, 0.8], [0.4, 0.6]])
+    0.5
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(name, one_class=True)
+
+
+class SparseCategoricalAccuracy(CategoricalAccuracy):
+    """The same, by its name for labels such as 0, 1, 2.
+
+    >>> SparseCategoricalAccuracy()([1, 0], [[0.2, 0.8], [0.4, 0.6]])
+    0.5
+    """
+
+
 class YesRate(Metric):
     """The share of true yeses among some answers. With many classes, `class_id` is the "yes".
 
@@ -147,7 +232,7 @@ class YesRate(Metric):
     def __init__(
         self, thresholds: float = 0.5, *, class_id: int | None = None, name: str | None = None
     ) -> None:
-        super().__init__(name)
+        super().__init__(name=name)
         self.thresholds, self.class_id = number("thresholds", thresholds, below=1), class_id
 
     @property
@@ -156,16 +241,7 @@ class YesRate(Metric):
 
     def yeses(self, y_true: Array, y_pred: Tensor, answers: Answers) -> tuple[Array, Array]:
         """Where the truth is yes, and where the model says yes."""
-        outputs, cut = y_pred.value, self.thresholds
-        if cut and answers.are_logits and answers.one_class:
-            outputs = softmax(outputs)
-        elif cut and answers.are_logits:
-            cut = math.log(cut / (1 - cut))
-        said = decide(outputs, False, cut)
-        if y_true.shape == y_pred.shape:
-            truth = decide(y_true, False)
-        else:
-            truth = one_hot(y_true.reshape(y_pred.shape[:-1]), y_pred)
+        truth, said = _true_yeses(y_true, y_pred), _said_yeses(y_pred, answers, self.thresholds)
         if self.class_id is None:
             return truth, said
         return truth[..., self.class_id], said[..., self.class_id]
@@ -201,6 +277,99 @@ class Recall(YesRate):
     def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
         truth, said = self.yeses(y_true, y_pred, answers)
         return Fraction(_count(truth & said, y_pred), _count(truth, y_pred))
+
+
+class F1Score(Metric):
+    """2 · precision · recall / (precision + recall), which is high only if both are.
+
+    For several classes, `average` is "macro" (the mean of their scores), "weighted" (by their true
+    counts) or "micro" (one score of all answers). With no `threshold`, answers are as in accuracy.
+
+    >>> F1Score()([1, 0, 0, 0], [0.9, 0.8, 0.7, 0.1])
+    0.5
+    """
+
+    def __init__(
+        self, average: str | None = None, threshold: float | None = None, name: str = "f1_score"
+    ) -> None:
+        super().__init__(name=name)
+        if average not in (None, "macro", "weighted", "micro"):
+            raise ValueError(f"average is 'macro', 'weighted' or 'micro', not {average!r}.")
+        self.average, self.threshold = average, threshold and number("threshold", threshold, 1)
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return self.threshold != 0
+
+    def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
+        if self.threshold is not None:
+            said = _said_yeses(y_pred, answers, self.threshold)
+        else:
+            said = decide(y_pred.value, answers.one_class, answers.cut)
+            said = one_hot(said, y_pred) if answers.one_class else said
+        return Pairs(_true_yeses(y_true, y_pred), said)
+
+    def figure(self, scores: Sequence[Score], answers: Answers) -> float:
+        truth, said = map(np.concatenate, zip(*scores, strict=True))
+        classes = truth.shape[-1] if truth.ndim > 1 and self.average != "micro" else 1
+        both, real, claimed = (x.reshape(-1, classes).sum(0) for x in (truth & said, truth, said))
+        weights = real if self.average == "weighted" and real.any() else None
+        return float(np.average(2 * both / np.maximum(real + claimed, 1), weights=weights))
+
+    def check(self, y_true: Array, y_pred: Tensor, loss: Loss, answers: Answers) -> None:
+        is_each = self.threshold is not None and y_true.shape[1:] == y_pred.shape[1:]
+        one_class = False if is_each else None
+        Accuracy(self.name, one_class=one_class).check(y_true, y_pred, loss, answers)
+        if self.average is None and y_pred.ndim > 1 and y_pred.shape[-1] > 1:
+            raise ValueError("Each class has an F1 score. Combine them: F1Score(average='macro').")
+
+
+class AUC(Metric):
+    """The area under the ROC curve: how often a true yes gets a higher score than a true no.
+
+    Only the order counts, so logits serve with or without `from_logits`. It is exact, and is NaN
+    if the labels are all the same. Several outputs are pooled.
+
+    >>> AUC()([0, 0, 1, 1], [0.1, 0.4, 0.3, 0.8])
+    0.75
+    """
+
+    needs_probabilities = False
+
+    def __init__(self, *, name: str | None = None, from_logits: bool = False) -> None:
+        super().__init__(name=name)
+        self.from_logits = from_logits
+
+    def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
+        are_rivals = answers.are_logits and answers.one_class  # then only a softmax compares rows
+        return Pairs(
+            _true_yeses(y_true, y_pred), value_of(softmax(y_pred) if are_rivals else y_pred)
+        )
+
+    def figure(self, scores: Sequence[Score], answers: Answers) -> float:
+        truth, outputs = map(np.concatenate, zip(*scores, strict=True))
+        yeses, noes = outputs[truth], np.sort(outputs[~truth])
+        wins = sum(np.searchsorted(noes, yeses, side).sum() for side in ("left", "right")) / 2
+        return float(wins / (yeses.size * noes.size)) if yeses.size and noes.size else math.nan
+
+    def check(self, y_true: Array, y_pred: Tensor, loss: Loss, answers: Answers) -> None:
+        one_class = False if y_true.shape[1:] == y_pred.shape[1:] else None
+        Accuracy(self.name, one_class=one_class).check(y_true, y_pred, loss, answers)
+
+
+def _true_yeses(y_true: Array, y_pred: Tensor) -> Array:
+    if y_true.shape == y_pred.shape:
+        return decide(y_true, False)
+    return one_hot(y_true.reshape(y_pred.shape[:-1]), y_pred)
+
+
+def _said_yeses(y_pred: Tensor, answers: Answers, threshold: float) -> Array:
+    outputs = y_pred.value
+    if threshold and answers.are_logits and answers.one_class:
+        outputs = softmax(outputs)
+    elif threshold and answers.are_logits:
+        threshold = math.log(threshold / (1 - threshold))
+    return decide(outputs, False, threshold)
 
 
 def _count(mask: Array, like: Tensor) -> Array:
@@ -247,21 +416,13 @@ class Totals:
 
 _ANY_FRACTION = Metric()
 
-ACCURACIES = {  # each name's `one_class`
-    "accuracy": None,
-    "acc": None,
-    "binary_accuracy": False,
-    "categorical_accuracy": True,
-    "sparse_categorical_accuracy": True,
-}
+BY_NAME = by_name(Accuracy, BinaryAccuracy, CategoricalAccuracy, SparseCategoricalAccuracy)
+BY_NAME |= by_name(Precision, Recall, AUC, acc=Accuracy, f1_score=F1Score, f1score=F1Score)
 
 
 def get(metric: Choice) -> Metric:
     """The metric for a name such as "accuracy", a class, an instance, a loss or a function."""
-    if isinstance(metric, str) and metric.lower() in ACCURACIES:
-        return Accuracy(metric, one_class=ACCURACIES[metric.lower()])
-    chosen = choose("metric", metric, by_name(Accuracy, Precision, Recall) | losses.BY_NAME)
-    if not isinstance(chosen, Metric):
-        return Mean(metric)
+    chosen = choose("metric", metric, BY_NAME | losses.BY_NAME)
+    chosen = chosen if isinstance(chosen, Metric) else Mean(chosen)
     chosen.name = metric if isinstance(metric, str) else chosen.name  # the history's key, as typed
     return chosen

@@ -1,7 +1,7 @@
 """Layers that read a sequence of shape (batch, time, features), carrying a state along."""
 
 import operator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -81,6 +81,10 @@ class Recurrent(Affine):
     def step(self, z: Tensor, *state: Tensor) -> list[Tensor]:
         """The next state, starting with h."""
         raise NotImplementedError
+
+    def remade(self, **changes: Any) -> Self:
+        """A new layer with these settings, and weights of its own."""
+        return type(self)(**self.get_config() | changes)
 
 
 class SimpleRNN(Recurrent):
@@ -201,11 +205,10 @@ class Bidirectional(Layer):
                 f"Bidirectional takes a layer like LSTM(8) and one of {list(MERGE_MODES)}, not "
                 f"{layer!r} and {merge_mode!r}."
             )
-        super().__init__(**{"dtype": layer.dtype} | options)
+        super().__init__(dtype=options.pop("dtype", layer.dtype), **options)
         if backward_layer is None:
-            kind, config, name = type(layer), layer.get_config(), layer.name
-            layer = kind(**config | {"name": f"forward_{name}"})
-            backward_layer = kind(**config | {"name": f"backward_{name}", "go_backwards": True})
+            backward_layer = layer.remade(name=f"backward_{layer.name}", go_backwards=True)
+            layer = layer.remade(name=f"forward_{layer.name}")
         if layer.go_backwards or not backward_layer.go_backwards:
             raise ValueError(f"In {self.name}, the backward_layer alone must have go_backwards.")
         if len({(x.return_sequences, x.return_state) for x in (layer, backward_layer)}) > 1:
