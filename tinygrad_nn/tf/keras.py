@@ -40,12 +40,7 @@ initializers = namespace(
 )
 layers = namespace("keras.layers", Input=Input, InputLayer=InputLayer, **subclasses(_nn, Layer))
 losses = namespace("keras.losses", **subclasses(_nn, _nn.Loss))
-metrics = namespace(
-    "keras.metrics",
-    Metric=_nn.metrics.Metric,
-    **subclasses(_nn, _nn.metrics.Metric),
-    **subclasses(_nn, _nn.Loss),  # any loss can be a metric
-)
+metrics = namespace("keras.metrics", Huber=_nn.Huber, **subclasses(_nn.metrics, _nn.metrics.Metric))
 models = namespace("keras.models", Model=Model, Sequential=Sequential, load_model=_nn.load_model)
 optimizers = namespace(
     "keras.optimizers",
