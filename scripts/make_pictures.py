@@ -1,16 +1,28 @@
-"""Make the pictures in docs/images. The screenshot needs Playwright, and Chromium on the PATH."""
+"""Make the pictures in docs/images. Screenshots need Playwright, and Chromium on the PATH."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import sync_playwright
 
 import tinygrad_nn as tn
-from tinygrad_nn import Tensor, datasets, nn
+from tinygrad_nn import Tensor, datasets, diagnose, nn
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+
+def screenshot(html: str, name: str, width: int, height: int, keys: Sequence[str] = ()) -> None:
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        size = {"width": width, "height": height}
+        page = browser.new_page(viewport=size, device_scale_factor=1.5)
+        page.set_content(html)
+        for key in keys:
+            page.keyboard.press(key)
+        page.screenshot(path=IMAGES / name, full_page=True)
 
 
 def graph() -> None:
@@ -42,13 +54,20 @@ def explanation() -> None:
     z = w * x
     h = np.tanh(z)
     loss = h * z
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1000, "height": 560}, device_scale_factor=1.5)
-        page.set_content(tn.explain(loss, names=locals()).html())
-        page.keyboard.press("End")
-        page.keyboard.press("ArrowLeft")
-        page.screenshot(path=IMAGES / "explain.png")
+    page = tn.explain(loss, names=locals()).html()
+    screenshot(page, "explain.png", 1000, 560, keys=["End", "ArrowLeft"])
+
+
+def watch() -> None:
+    """The page that examples/watch.py saves."""
+    tn.random.set_seed(0)
+    X, y = datasets.spirals(600, noise=0.035)
+    hidden = [nn.Dense(8, "tanh", name="layer 1"), nn.Dense(6, "tanh", name="layer 2")]
+    model = nn.Sequential([nn.Input(shape=(2,)), *hidden, nn.Dense(3, "softmax", name="output")])
+    model.compile(nn.Adam(0.01), "sparse_categorical_crossentropy")
+    watch = diagnose.Watch(X, y)
+    model.fit(X, y, epochs=200, validation_split=0.3, callbacks=[watch], verbose=0)
+    screenshot(watch.html(), "watch.png", 1100, 600)
 
 
 def network() -> None:
@@ -65,3 +84,4 @@ if __name__ == "__main__":
     digits()
     explanation()
     network()
+    watch()

@@ -4,6 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
 
 @pytest.fixture(params=["pygraphviz", "dot"])
 def either_layout(request, monkeypatch, tmp_path):
@@ -34,3 +36,24 @@ def awkward_names():
         *("<lambda>", r"\nabla", r"\N\G", "x<0", "权重", "a|b", 'say "hi"', "it's", "end\\"),
         *("&amp;", "{a}", "</script>", "<b>bold</b>", "{{data}}", "<!--"),
     ]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("There is no Chromium on the PATH.")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def tab(browser):
+    """A tab in which a script error or a use of the network fails the test."""
+    page, faults = browser.new_page(offline=True), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda sent: sent.url.startswith("file:") or faults.append(sent.url))
+    yield page
+    page.close()
+    assert not faults

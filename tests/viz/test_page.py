@@ -1,6 +1,5 @@
 import io
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -8,28 +7,10 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor, nn
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("There is no Chromium on the PATH.")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=QUIET)
-
 
 @pytest.fixture
-def page(browser, either_layout):
-    """A tab in which a script error or a use of the network fails the test."""
-    page, faults = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda sent: sent.url.startswith("file:") or faults.append(sent.url))
-    yield page
-    page.close()
-    assert not faults
+def page(tab, either_layout):
+    return tab
 
 
 def numbers(text):

@@ -15,3 +15,4 @@ from tinygrad_nn.diagnose.penalty import l2_from_lambda, lambda_ladder
 from tinygrad_nn.diagnose.polynomial import PolynomialRegression, polynomial_features
 from tinygrad_nn.diagnose.splitting import split
 from tinygrad_nn.diagnose.verdict import Verdict, bias_variance
+from tinygrad_nn.diagnose.watch import Watch

@@ -49,7 +49,7 @@ def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]
         y = read(y, "y", FLOAT, model.target_columns)
     y, outputs = _columns(read_cells(y, "y")), _columns(as_array(value_of(model.predict(X))))
     count_rows((outputs, y))
-    metric = metric or ("misclassification" if _classifies(model, X, outputs, y) else "squared")
+    metric = metric or ("misclassification" if classifies(model, X, outputs, y) else "squared")
     if outputs.dtype.kind == "f" and not np.isfinite(outputs).all():
         return np.nan, metric
     if metric == "squared":
@@ -73,7 +73,7 @@ def _is_whole(array: np.ndarray) -> bool:
     return array.dtype.kind != "f" or np.array_equal(array, array.round())
 
 
-def _classifies(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
+def classifies(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
     if outputs.size > y.size:  # a score for each class, against one label
         return True
     if isinstance(model, nn.Model):

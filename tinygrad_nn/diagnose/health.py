@@ -1,5 +1,7 @@
 """Look inside a network for dead ReLUs, saturated units and vanishing gradients."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from tinygrad_nn import nn
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording, setting
+from tinygrad_nn.autograd.walk import Gradients, backpropagate, unit_seed
 from tinygrad_nn.data.dataset import batches
 from tinygrad_nn.nn import examples
 from tinygrad_nn.support.text import table
@@ -50,31 +53,65 @@ class Probe:
         self.activation = "relu" if type(layer) is nn.ReLU else getattr(function, "__name__", None)
         self.ever_active: Any = False
         self.flat = self.outputs = 0
+        self.latest: np.ndarray | None = None  # the output for the last batch
+        self.grads: dict[Tensor, np.ndarray] = {}
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         out = self.call(*args, **options)
+        self.latest = out.value if isinstance(out, Tensor) else None
         if self.activation and isinstance(out, Tensor):
             a = out.value.reshape(-1, out.shape[-1])
-            low, high = RESPONSIVE.get(self.activation, (-np.inf, np.inf))
-            self.ever_active |= (a != 0).any(axis=0)
-            self.flat += int(np.count_nonzero((a < low) | (a > high)))
+            if self.activation == "relu":
+                self.ever_active |= (a != 0).any(axis=0)
+            elif self.activation in RESPONSIVE:
+                low, high = RESPONSIVE[self.activation]
+                self.flat += int(np.count_nonzero((a < low) | (a > high)))
             self.outputs += a.size
         return out
 
+    def add(self, grads: Gradients) -> None:
+        for weight in filter(grads.__contains__, self.layer.trainable_weights):
+            self.grads[weight] = self.grads.get(weight, 0) + grads[weight]
+
     def health(self) -> LayerHealth:
-        grads = [w.grad for w in self.layer.trainable_weights if w.grad is not None]
-        squares = [np.square(grad, dtype=np.float64) for grad in grads]
+        squares = [np.square(grad, dtype=np.float64) for grad in self.grads.values()]
         dead = saturated = gradient = None
         if self.outputs and self.activation == "relu":
             dead = float(np.mean(~self.ever_active))
         if self.outputs and self.activation in RESPONSIVE:
             saturated = self.flat / self.outputs
-        if grads:
+        if squares:
             gradient = float(np.sqrt(np.concatenate(squares, axis=None).mean()))
         return LayerHealth(self.layer.name, self.activation, dead, saturated, gradient)
 
 
+@contextmanager
+def probing(model: nn.Model) -> Iterator[list[Probe]]:
+    """Inside the block, each layer that has weights or an activation has a probe."""
+    probes = [Probe(layer) for layer in model.walk() if not layer.layers]
+    for probe in probes:
+        probe.layer.call = probe
+    yield [probe for probe in probes if probe.activation or probe.layer.weights]
+    for probe in probes:
+        probe.layer.call = probe.call
+
+
 @setting(recording, True)
+def examine(twin: nn.Model, X: Any, y: Any = None) -> list[Probe]:
+    """Run the examples forward, and with `y` backward. Give it a copy of the model."""
+    data = examples.features(twin, X) if y is None else twin.read_examples(X, y)
+    with probing(twin) as probes:
+        for rows in batches(range(len(data)), BATCH):
+            x, *labels = [data[rows]] if y is None else data[rows]
+            output = twin(x, training=False)
+            if labels and output.requires_grad:  # gradients add up over the batches
+                loss = twin.loss(labels[0], output) * (len(rows) / len(data))
+                grads = backpropagate(loss, unit_seed(loss))
+                for probe in probes:
+                    probe.add(grads)
+    return probes
+
+
 def layer_health(model: nn.Model, X: Any, y: Any = None) -> Health:
     """Run the examples through a copy of the model. With `y`, measure the gradients too.
 
@@ -86,15 +123,5 @@ def layer_health(model: nn.Model, X: Any, y: Any = None) -> Health:
     """
     if not isinstance(model, nn.Model):
         raise TypeError(f"layer_health looks inside a network, not a {type(model).__name__}.")
-    data = examples.features(model, X) if y is None else model.read_examples(X, y)
-    examples.first_output(model, data if y is None else examples.inputs_of(data))  # builds it
-    twin = model.copy_with({})
-    probes = [Probe(layer) for layer in twin.walk() if not layer.layers]
-    for probe in probes:
-        probe.layer.call = probe
-    for rows in batches(range(len(data)), BATCH):
-        x, *labels = [data[rows]] if y is None else data[rows]
-        output = twin(x, training=False)
-        if labels and output.requires_grad:  # gradients add up over the batches
-            (twin.loss(labels[0], output) * (len(rows) / len(data))).backward()
-    return Health(probe.health() for probe in probes if probe.activation or probe.layer.weights)
+    examples.first_output(model, examples.features(model, X))  # builds it
+    return Health(probe.health() for probe in examine(model.copy_with({}), X, y))

@@ -8,10 +8,14 @@ from contextlib import contextmanager
 Report = Callable[[float, str], None]
 
 
+def is_notebook() -> bool:
+    return "ipykernel" in type(sys.stdout).__module__
+
+
 @contextmanager
 def progress(total: int, unit: str, verbose: int = 1) -> Iterator[Report]:
     """Give a function `report(done, note)`. verbose: 0 shows nothing, 2 a line for each unit."""
-    is_watched = sys.stdout.isatty() or "ipykernel" in type(sys.stdout).__module__
+    is_watched = sys.stdout.isatty() or is_notebook()
     if verbose == 1 and is_watched:
         from tqdm import tqdm
 

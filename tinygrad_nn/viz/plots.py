@@ -188,7 +188,7 @@ def images(
         rows = value_of(rows.kernel).T
     stack = np.asarray(value_of(rows), float)
     if stack.ndim <= 2:
-        stack = _unflatten(np.atleast_2d(stack), shape, order)
+        stack = unflatten(np.atleast_2d(stack), shape, order)
     elif stack.shape[3:] == (1,):
         stack = stack[..., 0]
     if stack.ndim != 3 or not 0 < len(stack) <= MAX_IMAGES:
@@ -263,9 +263,10 @@ def _is_ladder(ascending: np.ndarray) -> bool:
     return len(ascending) > 2 and np.median(ascending) - ascending[0] < np.ptp(ascending) / 8
 
 
-def _unflatten(
-    rows: np.ndarray, shape: tuple[int, int] | None, order: Literal["C", "F"] | None
+def unflatten(
+    rows: np.ndarray, shape: tuple[int, int] | None = None, order: Literal["C", "F"] | None = None
 ) -> np.ndarray:
+    """Flat rows as images, in the way that `images` describes."""
     pixels = rows.shape[1]
     height, width = shape or (math.isqrt(pixels), math.isqrt(pixels))
     if height * width != pixels:

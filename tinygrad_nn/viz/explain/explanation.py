@@ -1,7 +1,5 @@
 """`tn.explain`: why each gradient has its value."""
 
-import html
-import json
 import os
 from collections.abc import Mapping
 from itertools import zip_longest
@@ -19,6 +17,7 @@ from tinygrad_nn.viz.graph.cards import describe_vertices
 from tinygrad_nn.viz.graph.formulas import forward
 from tinygrad_nn.viz.graph.vertices import Vertex, read_graph
 from tinygrad_nn.viz.numbers import DIGITS, show
+from tinygrad_nn.viz.pages import filled, in_notebook
 from tinygrad_nn.viz.picture import Picture, format_of, write
 
 MAX_TENSORS = 500
@@ -51,17 +50,10 @@ class Explanation:
 
     def _repr_html_(self) -> str | None:
         try:
-            document = html.escape(self.html())
+            document = self.html()
         except NoLayoutError:
             return None  # the notebook then shows the text
-        # A frame keeps the page's keys, styles and ids apart from the notebook's. GitHub, and
-        # Jupyter for a notebook that it does not trust, remove frames: the text is for them.
-        style = "width: 100%; height: 640px; border: 1px solid #8793a1"
-        return (
-            f'<iframe srcdoc="{document}" sandbox="allow-scripts" style="{style}"></iframe>'
-            "<details><summary>Backpropagation, step by step, as text</summary>"
-            f"<pre>{html.escape(str(self))}</pre></details>"
-        )
+        return in_notebook(document, 640, "Backpropagation, step by step, as text", str(self))
 
 
 def explain(loss: Tensor, *, names: Mapping[str, object] | None = None) -> Explanation:
@@ -138,9 +130,8 @@ def _page(vertices: list[Vertex], steps: list[Step]) -> str:
         _make_room(diagram.boxes[box[step.input]].rows, total)
     frames[-1]["end"] = FINISHED
 
-    data = json.dumps({"graph": Picture(diagram).svg(), "frames": frames})
-    template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-    return template.replace("{{data}}", data.replace("<", "\\u003c"))  # no name can end the script
+    data = {"graph": Picture(diagram).svg(), "frames": frames}
+    return filled(Path(__file__).with_name("page.html"), data)
 
 
 def _make_room(rows: list[Row], partial_sum: str) -> None:

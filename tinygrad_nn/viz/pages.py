@@ -1,0 +1,23 @@
+"""Web pages that need no network and no other file."""
+
+import html
+import json
+from pathlib import Path
+
+
+def filled(template: Path, data: object) -> str:
+    """The template, with `data` in place of its {{data}}."""
+    script = json.dumps(data).replace("<", "\\u003c")  # no name can end the script
+    return template.read_text(encoding="utf-8").replace("{{data}}", script)
+
+
+def in_notebook(page: str, height: int, title: str, text: str) -> str:
+    """A frame keeps the page's keys, styles and ids apart from the notebook's.
+
+    GitHub, and Jupyter for a notebook that it does not trust, remove frames: `text` is for them.
+    """
+    style = f"width: 100%; height: {height}px; border: 1px solid #8793a1"
+    return (
+        f'<iframe srcdoc="{html.escape(page)}" sandbox="allow-scripts" style="{style}"></iframe>'
+        f"<details><summary>{title}</summary><pre>{html.escape(text)}</pre></details>"
+    )
