@@ -1,6 +1,9 @@
 """Make the pictures in docs/images. Screenshots need Playwright, and Chromium on the PATH."""
 
+import contextlib
+import runpy
 import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +11,10 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 import tinygrad_nn as tn
-from tinygrad_nn import Tensor, datasets, diagnose, nn
+from tinygrad_nn import Tensor, datasets, nn
 
-IMAGES = Path(__file__).parents[1] / "docs" / "images"
+ROOT = Path(__file__).resolve().parents[1]
+IMAGES = ROOT / "docs" / "images"
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
@@ -60,13 +64,8 @@ def explanation() -> None:
 
 def watch() -> None:
     """The page that examples/watch.py saves."""
-    tn.random.set_seed(0)
-    X, y = datasets.spirals(600, noise=0.035)
-    hidden = [nn.Dense(8, "tanh", name="layer 1"), nn.Dense(6, "tanh", name="layer 2")]
-    model = nn.Sequential([nn.Input(shape=(2,)), *hidden, nn.Dense(3, "softmax", name="output")])
-    model.compile(nn.Adam(0.01), "sparse_categorical_crossentropy")
-    watch = diagnose.Watch(X, y)
-    model.fit(X, y, epochs=200, validation_split=0.3, callbacks=[watch], verbose=0)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        watch = runpy.run_path(str(ROOT / "examples" / "watch.py"))["watch"]
     screenshot(watch.html(), "watch.png", 1100, 600)
 
 

@@ -104,6 +104,8 @@ def test_the_words_give_reasons_for_doubt():
     many = tuple(np.tile(part, 100) for part in cv)
     sure = watched(model, "binary_crossentropy", [1, -1], [1, 0], rate=0, validation_data=many)
     assert sure.diagnosis.endswith("larger lambda.") and "loss" not in sure.diagnosis
+    wrong = watched(model, "binary_crossentropy", [1, -1], [1, 1], rate=0, validation_data=cv)
+    assert "(if not, pass baseline=): High bias." in wrong.diagnosis
     assert "still falling" in watched(nn.MLP([1, 1]), "mse", [1], [9], 10, 0.02).diagnosis
 
 

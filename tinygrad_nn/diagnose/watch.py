@@ -17,7 +17,7 @@ from tinygrad_nn.data.reading import check_paired, column_names, read
 from tinygrad_nn.diagnose import views
 from tinygrad_nn.diagnose.errors import METRICS, measure
 from tinygrad_nn.diagnose.splitting import count_rows
-from tinygrad_nn.diagnose.verdict import bias_variance
+from tinygrad_nn.diagnose.verdict import ASSUMED_ZERO, bias_variance
 from tinygrad_nn.diagnose.views import LETTERS, Examples
 from tinygrad_nn.nn import examples
 from tinygrad_nn.nn.callbacks import Logs
@@ -226,7 +226,9 @@ class Watch(nn.Callback):
         X_cv, y_cv = self._validation[:2]
         cv, count = measure(twin, X_cv, y_cv, metric)[0], len(y_cv)
         verdict = bias_variance(train, cv, self.baseline, metric=metric)
-        words += [f"J_cv is {cv:.3g} on {count:,}.", self._trend(), f"\n{verdict.advice}"]
+        advice, assumes, _ = verdict.advice.partition(f" {ASSUMED_ZERO}")  # an "if" goes first
+        condition = "If an error of 0 is possible (if not, pass baseline=): " if assumes else ""
+        words += [f"J_cv is {cv:.3g} on {count:,}.", self._trend(), f"\n{condition}{advice}"]
         if metric == "misclassification":
             standard_error = math.sqrt(train * (1 - train) / len(y) + cv * (1 - cv) / count)
             if abs(verdict.variance - verdict.variance_threshold) < 2 * standard_error:
