@@ -43,6 +43,15 @@ def test_every_class_of_nn_has_its_keras_place():
     assert keras.Sequential is Sequential
 
 
+def test_functions_and_other_spellings_have_their_places():
+    assert keras.layers.concatenate is nn.concatenate
+    assert keras.losses.MSE is keras.metrics.mean_squared_error is nn.losses.mse
+    assert keras.metrics.MeanSquaredError is nn.metrics.MeanSquaredError
+    assert keras.initializers.glorot_uniform is nn.GlorotUniform
+    assert keras.utils.to_categorical is nn.to_categorical
+    assert not hasattr(keras.losses, "unaided")
+
+
 def test_deep_imports_and_lazy_names_work_in_a_new_process():
     script = """
 import sys, tinygrad_nn as tn

@@ -8,7 +8,7 @@ import numpy as np
 from tinygrad_nn import nn as _nn
 from tinygrad_nn import random as _random
 from tinygrad_nn.support.advice import explain_missing_names
-from tinygrad_nn.tf.namespaces import ONLY_PART, namespace, subclasses
+from tinygrad_nn.tf.namespaces import ONLY_PART, family, namespace
 
 Input, Layer, Model, Sequential = _nn.Input, _nn.Layer, _nn.Model, _nn.Sequential
 
@@ -32,29 +32,31 @@ def _set_random_seed(seed: int) -> None:
 
 activations = namespace("keras.activations", **_nn.activations.BY_NAME, swish=_nn.activations.silu)
 backend = namespace("keras.backend", floatx=_nn.floatx, set_floatx=_nn.set_floatx)
-callbacks = namespace(
-    "keras.callbacks", History=_nn.History, **subclasses(_nn.callbacks, _nn.Callback)
-)
+callbacks = namespace("keras.callbacks", History=_nn.History, **family(_nn.callbacks, _nn.Callback))
 initializers = namespace(
-    "keras.initializers", **subclasses(_nn.initializers, _nn.initializers.Initializer)
+    "keras.initializers", **family(_nn.initializers, _nn.initializers.Initializer)
 )
-layers = namespace("keras.layers", Input=Input, InputLayer=InputLayer, **subclasses(_nn, Layer))
-losses = namespace("keras.losses", **subclasses(_nn, _nn.Loss))
-metrics = namespace("keras.metrics", Huber=_nn.Huber, **subclasses(_nn.metrics, _nn.metrics.Metric))
+layers = namespace("keras.layers", Input=Input, InputLayer=InputLayer, **family(_nn, Layer))
+losses = namespace("keras.losses", **family(_nn.losses, _nn.Loss))
+metrics = namespace(
+    "keras.metrics", **family(_nn.losses, _nn.Loss) | family(_nn.metrics, _nn.metrics.Metric)
+)
 models = namespace("keras.models", Model=Model, Sequential=Sequential, load_model=_nn.load_model)
 optimizers = namespace(
     "keras.optimizers",
-    **subclasses(_nn, _nn.Optimizer),
-    legacy=namespace("keras.optimizers.legacy", **subclasses(_nn, _nn.Optimizer)),
+    **family(_nn, _nn.Optimizer),
+    legacy=namespace("keras.optimizers.legacy", **family(_nn, _nn.Optimizer)),
     schedules=namespace(
         "keras.optimizers.schedules",
-        **subclasses(_nn.schedules, _nn.schedules.LearningRateSchedule),
+        **family(_nn.schedules, _nn.schedules.LearningRateSchedule),
     ),
 )
 regularizers = namespace(
-    "keras.regularizers", **subclasses(_nn.regularizers, _nn.regularizers.Regularizer)
+    "keras.regularizers", **family(_nn.regularizers, _nn.regularizers.Regularizer)
 )
-utils = namespace("keras.utils", set_random_seed=_set_random_seed)
+utils = namespace(
+    "keras.utils", set_random_seed=_set_random_seed, to_categorical=_nn.to_categorical
+)
 
 # These are left out. They are empty modules, so that an import from one can say so.
 for _part in ("applications", "datasets", "preprocessing", "preprocessing.image"):

@@ -4,6 +4,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from tinygrad_nn.nn.component import snake_case
 from tinygrad_nn.support.advice import OF_MODULES, explain_missing_names
 
 ONLY_PART = "It covers only part of TensorFlow: docs/course.md lists what there is."
@@ -18,6 +19,9 @@ def namespace(path: str, /, **names: Any) -> Any:
     return module
 
 
-def subclasses(module: ModuleType, base: type) -> dict[str, type]:
-    """Every class in `module` that is a kind of `base`, by name."""
-    return {k: x for k, x in vars(module).items() if isinstance(x, type) and issubclass(x, base)}
+def family(module: ModuleType, base: type) -> dict[str, Any]:
+    """Each kind of `base` in `module`, with its other spellings there: concatenate, MSE, zeros."""
+    names = {name: x for name, x in vars(module).items() if callable(x)}
+    kinds = [name for name, x in names.items() if isinstance(x, type) and issubclass(x, base)]
+    spellings = {*map(snake_case, kinds), *getattr(module, "BY_NAME", ())}
+    return {name: x for name, x in names.items() if name in kinds or name.lower() in spellings}

@@ -130,7 +130,7 @@ class GradientTape:
         # Free what no tape needs, so that a list of losses does not hold every step's graph.
         others = list(_unspent)
         for node in (node for nodes in graphs for node in nodes if self._made(node) and node.op):
-            if not any(tape._made(node) for tape in others):
+            if not any(tape._made(node) or node in tape._watched for tape in others):
                 node.op, node.inputs, node.input_values, node.requires_grad = None, (), (), False
         return map_leaves(lambda x: convert_to_tensor(grads[x]) if x in grads else None, sources)
 
