@@ -3,6 +3,7 @@
 import builtins
 import keyword
 import re
+import sys
 import unicodedata
 from collections import Counter
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn import dispatch
-from tinygrad_nn.compiler.trace.program import Node, needed
+from tinygrad_nn.compiler.trace.program import Node, Part, needed
 from tinygrad_nn.support import notation
 from tinygrad_nn.support.nested import leaves, map_leaves
 from tinygrad_nn.support.notation import Formula, literal
@@ -41,7 +42,8 @@ class Printer:
     ) -> None:
         nodes = needed(nodes, leaves(result))
         self.constants: dict[str, np.ndarray] = {}
-        self._taken = {"np", "scatter_add"}
+        self._imports = "import numpy as np"
+        self._taken = {"np", "special", "scatter_add"}
         self._counters: Counter[str] = Counter()
         self._formulas: dict[Node, Formula] = {}
         self._lines: list[str] = []
@@ -64,7 +66,7 @@ class Printer:
         constants = self.constants.items() if with_constants else []
         header = "".join(f"\n{name} = {literal(value).text}" for name, value in constants)
         helpers = [SCATTER_ADD] if self._scatters else []
-        top = f"import numpy as np\n{header}".rstrip() + "\n"
+        top = f"{self._imports}\n{header}".rstrip() + "\n"
         return "\n\n".join([top, *helpers, self._definition])
 
     def _unpack(self, path: Formula, nest: Any, wishes: dict[Node, str]) -> None:
@@ -99,6 +101,14 @@ class Printer:
             values, index, shape = args
             index = Formula(f"np.s_[{notation.subscript(index)}]")
             return notation.call("scatter_add", [values, index, shape], prefix="")
+        if isinstance(function, Part):
+            whole = notation.call(function.function.__name__, args, options, "np.linalg.")
+            return notation.call("getitem", [whole, function.position])
+        if isinstance(function, np.ufunc) and not hasattr(np, function.__name__):
+            name = function.__name__.lstrip("_")  # `zeta` wraps `_zeta`
+            if hasattr(sys.modules.get("scipy.special"), name):
+                self._imports = "import numpy as np\nfrom scipy import special"
+                return notation.call(name, args, options, "special.")
         prefix = "np." if isinstance(function, np.ufunc) else f"np{function.__module__[5:]}."
         return notation.call(function.__name__, args, options, prefix)
 

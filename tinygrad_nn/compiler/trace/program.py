@@ -29,6 +29,17 @@ class Node:
         self.operands = [x for x in leaves([self.args, self.options]) if isinstance(x, Node)]
 
 
+@dataclass(frozen=True)
+class Part:
+    """One result of a function that has several, as `np.linalg.eigh` has."""
+
+    function: Callable[..., tuple[np.ndarray, ...]]
+    position: int
+
+    def __call__(self, *args: Any, **options: Any) -> np.ndarray:
+        return self.function(*args, **options)[self.position]
+
+
 def is_elementwise(function: Callable[..., Any]) -> bool:
     if isinstance(function, np.ufunc):
         return function.signature is None

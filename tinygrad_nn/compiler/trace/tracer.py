@@ -8,14 +8,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tinygrad_nn import dispatch
 from tinygrad_nn.autograd.ops.shapes import as_reshape, as_transpose
-from tinygrad_nn.compiler.trace.program import Node, TraceError
+from tinygrad_nn.compiler.trace.program import Node, Part, TraceError
 from tinygrad_nn.compiler.trace.simplify import simplified
 from tinygrad_nn.dispatch import DuckArray
-from tinygrad_nn.support.nested import leaves, map_leaves
+from tinygrad_nn.support.nested import leaves, map_leaves, with_leaves
 from tinygrad_nn.support.text import numpy_name
 
 # Besides the ufuncs: functions whose result's shape depends on their arguments' shapes alone.
 TRACEABLE = {
+    *(np.linalg.cholesky, np.linalg.eigvalsh, np.linalg.svdvals, np.linalg.pinv, np.searchsorted),
+    *(np.linalg.eigh, np.linalg.svd, np.linalg.slogdet, np.kron, np.cross, np.cumprod),
+    *(np.interp, np.nan_to_num, np.linspace, np.linalg.matmul, np.linalg.outer, np.linalg.vecdot),
     *(np.sum, np.max, np.min, np.mean, np.prod, np.var, np.std, np.any, np.all, np.cumsum),
     *(np.argmax, np.argmin, np.argsort, np.sort, np.take_along_axis, np.isclose),
     *(np.where, np.clip, np.round, np.astype, np.copy, np.tril, np.triu, np.diag, np.trace),
@@ -90,6 +93,11 @@ class Tracer(DuckArray):
                 f"{numpy_name(function)} cannot be traced: it is not known to give a shape that "
                 "is independent of the values."
             )
+        if function in (np.linalg.eigh, np.linalg.svd, np.linalg.slogdet):
+            parts = function([[1.0]], *args[1:], **options)
+            if isinstance(parts, tuple):
+                calls = [Part(function, i) for i in range(len(parts))]
+                return with_leaves(parts, [self.recorder.record(f, args, options) for f in calls])
         return self.recorder.record(function, args, options)
 
     def _refuse(self, *args: Any, **options: Any) -> NoReturn:
