@@ -5,6 +5,7 @@ Anything that would cut the graph without a word is refused here.
 
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from tinygrad_nn.support.warning import warn
 
 # A NumPy function and its differentiable version. The `ops` folder fills this in.
 NUMPY: dict[Any, Callable[..., Any]] = {}
+SCIPY: dict[str, Callable[..., Any]] = {}  # for `scipy.special`, by name, to avoid importing it
 
 
 def _alias(name: str) -> property:
@@ -61,6 +63,10 @@ class Node(DuckArray):
             return _run_on_values(function, inputs, options)
         if ufunc in NUMPY:
             return NUMPY[ufunc](*inputs)
+        if (name := ufunc.__name__) in SCIPY and ufunc is getattr(
+            sys.modules.get("scipy.special"), name, None
+        ):
+            return SCIPY[name](*inputs)
         if ufunc in (np.equal, np.not_equal) and any(x is None or type(x) is str for x in inputs):
             return ufunc is np.not_equal  # so that `t in [None, u]` works
         # No rule: a comparison, say. Its result stays a Tensor, but an untracked one.
@@ -132,7 +138,7 @@ class Node(DuckArray):
                 "model(x) in place of model.predict(x), and compute from the function's arguments. "
                 "If no gradient should flow, pass t.numpy()."
             )
-        return self.value
+        return as_data(self.value)
 
     # Leaving it by accident.
 
