@@ -4,6 +4,7 @@ Run `python benchmarks/transforms.py`. A ratio is PyTorch's time over ours.
 """
 
 import time
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,13 +16,17 @@ import tinygrad_nn as tn
 from tinygrad_nn import nn
 
 
-def jacobian(transform, peers, n, reduce):
+def derivative(transform, peers, f):
+    """Of f(m, A, B, x) in x, where m is NumPy or PyTorch, and A and B are 300 x 300."""
     rng = np.random.default_rng(0)
-    A, B, x = (rng.normal(size=shape) / n**0.5 for shape in [(n, n), (n, n), n])
-    At, Bt, xt = map(torch.from_numpy, (A, B, x))
-    here = transform(lambda x: reduce(np.tanh(B @ np.tanh(A @ x))))
-    there = peers(lambda x: reduce(torch.tanh(Bt @ torch.tanh(At @ x))))
-    return lambda: [here(x)], lambda: [there(xt)]
+    arrays = [rng.normal(size=shape) / 300**0.5 for shape in [(300, 300), (300, 300), 300]]
+    (*fixed, x), (*their_fixed, their_x) = arrays, map(torch.from_numpy, arrays)
+    here, there = transform(partial(f, np, *fixed)), peers(partial(f, torch, *their_fixed))
+    return lambda: [here(x)], lambda: [there(their_x)]
+
+
+jacobian = partial(derivative, tn.jacobian, torch.func.jacrev)
+hessian = partial(derivative, tn.hessian, torch.func.hessian)
 
 
 def per_example(sizes, rows):
@@ -49,8 +54,10 @@ def gradcheck(rows):
 
 
 TASKS = [
-    ("Jacobian, 300 x 300", 1.5, jacobian(tn.jacobian, torch.func.jacrev, 300, lambda y: y)),
-    ("Hessian, 300 x 300", None, jacobian(tn.hessian, torch.func.hessian, 300, lambda y: y.sum())),
+    ("Jacobian 300 x 300, no product", 1.5, jacobian(lambda m, A, B, x: m.sin(x) * m.cumsum(x, 0))),
+    ("Jacobian 300 x 300, one layer", 1.5, jacobian(lambda m, A, B, x: m.tanh(A @ x))),
+    ("Jacobian 300 x 300, two layers", 1.5, jacobian(lambda m, A, B, x: m.tanh(B @ m.tanh(A @ x)))),
+    ("Hessian 300 x 300", None, hessian(lambda m, A, B, x: m.tanh(B @ m.tanh(A @ x)).sum())),
     ("per-example gradients, 20-32-16-4 x 64", 1.5, per_example([20, 32, 16, 4], 64)),
     ("per-example gradients, 400-25-15-10 x 128", 1.5, per_example([400, 25, 15, 10], 128)),
     ("per-example gradients, 784-256-10 x 64", 1.5, per_example([784, 256, 10], 64)),

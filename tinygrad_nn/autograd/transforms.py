@@ -82,7 +82,8 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
         call = RecordedCall(f, argnums, args, options, has_aux)
 
         def blocks(y: Tensor) -> Any:
-            whole = map(np.concatenate, zip(*_rows_of_jacobian(call, y), strict=True))
+            first, *rest = _rows_of_jacobian(call, y)
+            whole = map(np.concatenate, zip(first, *rest, strict=True)) if rest else first
             shaped = (call.result(rows.reshape(y.shape + rows.shape[1:])) for rows in whole)
             return with_leaves(call.arguments, shaped)
 

@@ -38,9 +38,9 @@ def vmap(f: Function, in_axes: Nest = 0, out_axes: Nest = 0) -> Function:
     @functools.wraps(f, updated=())
     def on_each_row(*args: Nest, **options: Any) -> Nest:
         generators = _generators_near([f, args, options])
-        before = pickle.dumps(generators)
+        before = list(map(_state, generators))
         result = map_rows(functools.partial(f, **options), args, in_axes, out_axes)
-        if pickle.dumps(generators) != before:
+        if list(map(_state, generators)) != before:
             raise ValueError(
                 "The function drew random numbers, and under vmap every row would get the same "
                 "ones. Draw them outside, a row for each, and pass them in. A model must be built "
@@ -145,8 +145,12 @@ def _generators_near(things: list[Any]) -> list[Any]:
                 if not str(x.__module__).startswith(("tinygrad_nn.", "numpy")):
                     things += map(x.__globals__.get, _names(x.__code__))
             elif not isinstance(x, kinds):
-                things += gc.get_referents(x)
+                things += filter(gc.is_tracked, gc.get_referents(x))
     return [x for x in seen.values() if type(x) in kinds]
+
+
+def _state(generator: Any) -> object:
+    return generator.getstate() if hasattr(generator, "getstate") else pickle.dumps(generator)
 
 
 def _names(code: CodeType) -> list[str]:
