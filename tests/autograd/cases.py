@@ -4,6 +4,7 @@ import operator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 import tinygrad_nn as tn
 from tinygrad_nn import dispatch
@@ -42,6 +43,12 @@ def invertible(function, *shapes):
         return function(a + 7 * np.eye(a.shape[-1], dtype=a.dtype), *rest)
 
     return Case(function, call, list(shapes))
+
+
+def positive(function, shape, **options):
+    """Of a matrix that is not symmetric. Either triangle makes a positive definite one."""
+    diagonal = 9 * np.diag(np.arange(1, 1 + shape[-1]))
+    return Case(function, lambda a: function(a + diagonal.astype(a.dtype), **options), [shape])
 
 
 def label(function):
@@ -149,6 +156,39 @@ CASES = [
     einsum("...j,...j->...", (2, 1, 3), S),
     einsum("ij,ij->j", (1, 3), M),
     einsum("i,ij,j,->", V, S, V, ()),
+]
+SYMMETRIC = [np.linalg.cholesky, np.linalg.eigh, np.linalg.eigvalsh]
+OF_ANY_MATRIX = [np.linalg.svd, np.linalg.svdvals, np.linalg.pinv, np.linalg.trace]
+OF_ANY_MATRIX += [np.linalg.diagonal, np.linalg.matrix_transpose]
+KNOTS = np.array([-1.5, -0.5, 1.0], np.float32)
+CASES += [
+    *(positive(f, s) for f in SYMMETRIC for s in [S, (2, 2, 2)]),
+    *(on(s, f) for f in OF_ANY_MATRIX for s in [S, M, C]),
+    *(on(s, np.linalg.svd, full_matrices=False) for s in [(4, 2), (2, 4)]),
+    *(on(s, np.linalg.slogdet) for s in [S, (2, 2, 2)]),
+    *(on(s, np.cumprod, axis) for s, axis in [((), None), (M, None), (C, 1), ((7,), -1)]),
+    *(of(np.kron, *shapes) for shapes in [(M, S), (V, C), ((), V)]),
+    *(Case(f, f, [M], (0.1, 0.9)) for f in (special.expit, special.logit, special.erf)),
+    *(
+        Case(f, f, [M], s)
+        for f in (special.gammaln, special.digamma)
+        for s in [(1, 5), (-0.8, -0.2)]
+    ),
+    Case(special.xlogy, special.xlogy, [M, V], (0.5, 2)),
+    Case(np.interp, lambda x, d, y: np.interp(x, KNOTS + d / 9, y, right=2), [(7,), V, V]),
+    positive(np.linalg.cholesky, S, upper=True),
+    positive(np.linalg.eigvalsh, S, UPLO="U"),
+    on(M, np.linalg.svd, compute_uv=False),
+    on(M, np.interp, KNOTS, KNOTS**2),
+    on(M, np.nan_to_num),
+    of(np.linspace, (), (), num=4),
+    of(np.linspace, V, M, num=2, endpoint=False),
+    of(np.cross, M, V),
+    of(np.linalg.cross, S, S, axis=0),
+    of(np.linalg.matmul, M, V),
+    of(np.linalg.outer, V, V),
+    of(np.linalg.tensordot, M, S, axes=1),
+    of(np.linalg.vecdot, M, V),
 ]
 if hasattr(np, "unstack"):
     CASES.append(on(M, np.unstack, axis=1))

@@ -131,7 +131,7 @@ def test_leaving_the_graph_on_purpose():
     "call",
     [
         np.median,
-        np.cumprod,
+        np.nanmax,
         np.add.reduce,
         np.frompyfunc(abs, 1, 1),
         lambda t: operator.iadd(np.zeros(2), t),

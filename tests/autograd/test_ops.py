@@ -13,7 +13,7 @@ import tinygrad_nn as tn
 from tests.autograd.cases import CASES, REDUCTIONS, SPANS, UFUNCS, Case, label, on
 from tinygrad_nn import Tensor
 from tinygrad_nn.autograd.ops import OPS, neural
-from tinygrad_nn.autograd.protocols import NUMPY
+from tinygrad_nn.autograd.protocols import NUMPY, SCIPY
 from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.nested import leaves
@@ -124,12 +124,14 @@ ENGINE_OPS = {
     if op.rules[0].__module__.startswith("tinygrad_nn.autograd")
 }
 RULES = [(name, i) for name, op in ENGINE_OPS.items() for i in range(len(op.rules))]
+RULES.remove(("zeta", 0))  # only in the derivatives of digamma
 RULES.remove(("where", 0))  # the condition
 RULES.remove(("sparse_cross_entropy", 1))  # the labels
 
 
 def test_every_table_entry_has_a_case():
     assert set(NUMPY) - {case.function for case in CASES} == set()
+    assert set(SCIPY) - {name_of(case.function) for case in CASES} == set()
     assert set(RULES) - set(USES) == set()
 
 

@@ -92,7 +92,17 @@ def test_an_index_may_differ_from_row_to_row(pick, axes, shape):
 
 @pytest.mark.parametrize(
     "f",
-    [np.argmax, np.argsort, np.median, special.gamma, lambda x: np.maximum.accumulate(x), sum],
+    [
+        np.argmax,
+        np.argsort,
+        np.median,
+        special.gamma,
+        np.maximum.accumulate,
+        sum,
+        lambda x: np.sum(x, where=x > 0),
+        lambda x: np.cumsum(x, 0, np.float32),
+        lambda x: np.isclose(x, 0, atol=abs(x[0])),
+    ],
 )
 def test_functions_without_a_derivative_map_too(f):
     assert_same(tn.vmap(f)(X), loop(f)(X))
@@ -246,6 +256,14 @@ def test_a_row_cannot_outlive_the_call():
         kept[0] + 1
     with pytest.raises(TypeError, match="tn.grad"):
         tn.vmap(lambda x: x.sum().backward())(Tensor(X))
+
+
+@pytest.mark.parametrize("rows", [X, Tensor(X)])
+def test_a_weight_cannot_be_updated_row_by_row(rows):
+    w = Tensor(X[0])
+    with pytest.raises(TypeError, match="vmap"):
+        tn.vmap(lambda x: [w.assign(x), x][1])(rows)
+    assert_same(w, X[0])
 
 
 def masked(g, out, x):

@@ -4,6 +4,7 @@ Each rule below makes one NumPy call on all the rows. A function without a rule 
 is for Tensors, or else is called row by row.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -33,10 +34,12 @@ class Batched(DuckArray):
         return self.__array_function__(function, (), args, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        given = leaves([args, options])
-        if any(isinstance(x, Node) for x in given):
-            return NotImplemented
-        batch = max((x.batch for x in [self, *given] if type(x) is Batched), key=lambda b: b.since)
+        batch = self.batch
+        for x in args if type(function) is np.ufunc else leaves([args, options]):
+            if isinstance(x, Node):
+                return NotImplemented
+            if type(x) is Batched and x.batch.since > batch.since:
+                batch = x.batch  # the innermost vmap goes first
         if not batch.is_open or options.get("out") is not None:
             self.__setitem__()
         return batch.call(function, *args, **options)
@@ -54,7 +57,7 @@ class Batched(DuckArray):
             "Tensor(table, requires_grad=False)[i] in place of table[i]."
         )
 
-    __bool__ = __float__ = __int__ = __index__ = __array__ = item = tolist = _refuse
+    __bool__ = __float__ = __int__ = __index__ = __array__ = item = tolist = as_data = _refuse
 
     def __iter__(self) -> Any:
         return (self[i] for i in range(len(self)))
@@ -90,6 +93,8 @@ class Batch:
     def call(self, f: Any, *args: Any, **options: Any) -> Any:
         """`f` of each row, where `f` is a NumPy function or an Op."""
         is_op = isinstance(f, Op)
+        if any(self.owns(x) for key, x in options.items() if key != "index"):
+            return self.one_by_one(f, *args, **options)
         if f.kind == "entrywise" if is_op else isinstance(f, np.ufunc) and not f.signature:
             return self.entrywise(f, *args, **options)
         if rule := RULES.get(f.name if is_op and f.kind != "unknown" else f):
@@ -113,15 +118,17 @@ class Batch:
             return NUMPY[f](a, *args)
         return self.entrywise(f, a, *args, **options)
 
-    def along(self, f: Formula, x: Any, axis: Any = None, **options: Any) -> Any:
+    def along(self, f: Formula, x: Any, axis: Any = None, *rest: Any, **options: Any) -> Any:
         """A function that takes any number of axes."""
+        if rest:
+            return self.one_by_one(f, x, axis, *rest, **options)
         axes = range(x.ndim) if axis is None or not x.ndim else axis
         shifted = tuple(1 + a for a in normalize_axis_tuple(axes, x.ndim))
         return self.hide(f(x.rows, axis=shifted[0] if len(shifted) == 1 else shifted, **options))
 
-    def along_one(self, f: Formula, x: Any, axis: int | None = None, **options: Any) -> Any:
-        if axis is None and options.get("keepdims"):
-            return self.one_by_one(f, x, **options)
+    def along_one(self, f: Formula, x: Any, axis: Any = None, *rest: Any, **options: Any) -> Any:
+        if rest or (axis is None and options.get("keepdims")):
+            return self.one_by_one(f, x, axis, *rest, **options)
         return self.along(f, x.ravel() if axis is None or not x.ndim else x, axis, **options)
 
     def filled(self, f: Formula, x: Any, *args: Any, **options: Any) -> Array:
@@ -155,7 +162,8 @@ class Batch:
         if not self.owns(a) and m <= 2 and n == 1:
             return self.hide(b.rows @ np.transpose(a))
         a, b = np.expand_dims(a, 0) if m == 1 else a, np.expand_dims(b, 1) if n == 1 else b
-        out = self.entrywise(np.multiply if a.shape[-1] == 1 else np.matmul, a, b)
+        outer = functools.partial(np.einsum, "...ij,...jk")  # far quicker than matmul where j is 1
+        out = self.entrywise(outer if a.shape[-1] == 1 else np.matmul, a, b)
         rows, columns = out.shape[-2:-1] * (m > 1), out.shape[-1:] * (n > 1)
         return self.reshape(f, out, out.shape[:-2] + rows + columns)
 
@@ -213,7 +221,8 @@ _rule_for(Batch.along, "mean", "softmax", "log_softmax", "logsumexp")
 _rule_for(Batch.along_one, np.argmax, np.argmin, np.cumsum)
 _rule_for(Batch.of_matrices, np.linalg.solve, np.linalg.inv, np.linalg.det, np.linalg.slogdet)
 _rule_for(Batch.of_matrices, np.linalg.cholesky, np.linalg.eigh, np.linalg.svd, np.linalg.pinv)
-_rule_for(Batch.one_by_one, np.delete, np.insert)
+_rule_for(Batch.of_matrices, np.linalg.eigvalsh, np.linalg.svdvals, "svd_u", "svd_vh")
+_rule_for(Batch.one_by_one, np.delete, np.insert, np.tile)
 _rule_for(Batch.take, dispatch.take, "getitem")
 _rule_for(Batch.scatter_add, dispatch.scatter_add)
 for function in (np.reshape, np.transpose, np.broadcast_to, np.concatenate, np.matmul, np.einsum):
@@ -225,6 +234,9 @@ RULES |= {
     np.astype: lambda b, f, x, dtype, copy=True: b.hide(x.rows.astype(dtype)),
     np.round: lambda b, f, x, decimals=0: b.hide(np.round(x.rows, decimals)),
     np.argsort: lambda b, f, x, axis=-1, **options: b.along_one(f, x, axis, **options),
+    np.searchsorted: lambda b, f, a, v, *side: (
+        b.one_by_one(f, a, v, *side) if b.owns(a) else b.hide(f(a, v.rows, *side))
+    ),
     sliding_window_view: lambda b, f, x, window_shape, axis=None: b.along(
         f, x, axis, window_shape=window_shape
     ),

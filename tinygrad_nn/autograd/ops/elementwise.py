@@ -122,6 +122,30 @@ implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 implements(np.round, np.around)(lambda a, decimals=0: rounded(a, decimals=decimals))
 implements(np.astype)(lambda x, dtype, copy=True: cast(x, dtype=np.dtype(dtype)))
+implements(np.fmax)(lambda x, y: np.maximum(unless_nan(x, y), unless_nan(y, x)))
+implements(np.fmin)(lambda x, y: np.minimum(unless_nan(x, y), unless_nan(y, x)))
+
+
+def unless_nan(x: Array, otherwise: Array | float) -> Array:
+    return np.where(np.isnan(x), otherwise, x)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Array, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Array:
+    if x.dtype.kind != "f":
+        return x
+    high, low = np.nan_to_num(np.array([np.inf, -np.inf], x.dtype), posinf=posinf, neginf=neginf)
+    return np.where(x == np.inf, high, np.where(x == -np.inf, low, unless_nan(x, nan)))
+
+
+@implements(np.linspace)
+def linspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) -> Array:
+    span = np.subtract(stop, start)
+    t = np.linspace(0, 1, num, endpoint, dtype=np.result_type(span.dtype, 0.0))
+    t = t.reshape(num, *[1] * span.ndim)
+    return np.where(t == 1, stop, start + t * span)
 
 
 @implements(np.where)

@@ -86,6 +86,21 @@ def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = Non
     return np.take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
 
 
+@implements(np.interp)
+def interp(
+    x: Array, xp: Array, fp: Array, left: Array | None = None, right: Array | None = None
+) -> Array:
+    """The straight line between the two points of (xp, fp) that x lies between."""
+    x, xp, fp = map(as_constant, (x, xp, fp))
+    if np.ndim(xp) != 1 or np.shape(xp) != np.shape(fp):
+        raise ValueError(f"xp and fp must be equal vectors, not {np.shape(xp)} and {np.shape(fp)}.")
+    after = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
+    x0, x1, y0, y1 = (dispatch.take(v, i) for v in (xp, fp) for i in (after - 1, after))
+    t = np.where(x1 > x0, (np.clip(x, x0, x1) - x0) / np.where(x1 > x0, x1 - x0, 1), 1)
+    y = np.where(x < xp[0], fp[0] if left is None else left, y0 + t * (y1 - y0))
+    return y if right is None else np.where(x > xp[-1], right, y)
+
+
 @implements(np.flip)
 def flip(m: Array, axis: Axis = None) -> Array:
     axes = axes_of(m, axis)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_nn.autograd.ops.table import built_in, implements, primitive
+from tinygrad_nn.data.numbers import as_constant
 from tinygrad_nn.dispatch import Array, every_value
 
 
@@ -33,6 +34,32 @@ matmul = implements(np.matmul)(primitive("matmul", "mixes", np.matmul, left_rule
 implements(np.outer)(lambda a, b: np.reshape(a, (np.size(a), 1)) * np.reshape(b, (1, np.size(b))))
 implements(np.vdot)(lambda a, b: np.ravel(a) @ np.ravel(b))
 implements(np.inner)(lambda a, b: np.tensordot(a, b, (-1, -1) if np.ndim(a) * np.ndim(b) else 0))
+implements(np.linalg.matmul)(matmul)
+implements(np.linalg.outer)(np.outer)
+implements(np.linalg.tensordot)(np.tensordot)
+implements(np.linalg.matrix_transpose)(np.matrix_transpose)
+implements(np.linalg.trace)(lambda x, offset=0: np.trace(x, offset, -2, -1))
+implements(np.linalg.diagonal)(lambda x, offset=0: np.diagonal(x, offset, -2, -1))
+implements(np.linalg.vecdot)(lambda x1, x2: np.einsum("...i,...i", x1, x2))
+
+
+@implements(np.kron)
+def kron(a: Array, b: Array) -> Array:
+    """Each entry of `a` times the whole of `b`, set side by side."""
+    ndim = max(np.ndim(a), np.ndim(b))
+    sizes = [(1,) * (ndim - np.ndim(x)) + np.shape(x) for x in (a, b)]
+    a = np.reshape(a, [length for n in sizes[0] for length in (n, 1)]) if np.ndim(a) else a
+    b = np.reshape(b, [length for n in sizes[1] for length in (1, n)]) if np.ndim(b) else b
+    return np.multiply(a, b).reshape([m * n for m, n in zip(*sizes, strict=True)])
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(a: Array, b: Array, *, axis: int = -1) -> Array:
+    a, b = np.moveaxis(as_constant(a), axis, -1), np.moveaxis(as_constant(b), axis, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError(f"cross takes vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}.")
+    i, j = [1, 2, 0], [2, 0, 1]
+    return np.moveaxis(a[..., i] * b[..., j] - a[..., j] * b[..., i], -1, axis)
 
 
 @implements(np.dot)

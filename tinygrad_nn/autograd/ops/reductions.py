@@ -133,6 +133,16 @@ def prod(
     return rows.reshape(shape)
 
 
+@implements(np.cumprod)
+def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:
+    """Each round doubles the run of entries in each product. No division, so right at zeros."""
+    a, run = prepared(a, dtype, out), 1
+    rows = np.moveaxis(a.ravel() if axis is None or not a.ndim else a, axis or 0, 0)
+    while run < len(rows):
+        rows, run = np.concatenate([rows[:run], rows[run:] * rows[:-run]]), 2 * run
+    return np.moveaxis(rows, 0, axis or 0)
+
+
 @implements(np.var)
 def var(
     a: Array,
