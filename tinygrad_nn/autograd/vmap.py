@@ -17,7 +17,7 @@ from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.data.numbers import as_array
-from tinygrad_nn.dispatch import Array, DuckArray, value_of
+from tinygrad_nn.dispatch import DRAWS, Array, DuckArray, value_of
 from tinygrad_nn.support.nested import CONTAINERS, Nest, leaves, with_leaves
 
 Function = Callable[..., Nest]
@@ -37,7 +37,7 @@ def vmap(f: Function, in_axes: Nest = 0, out_axes: Nest = 0) -> Function:
 
     @functools.wraps(f, updated=())
     def on_each_row(*args: Nest, **options: Any) -> Nest:
-        generators = _generators_near([f, args, options])
+        generators = [random.generator(), *_generators_near([f, args, options])]
         before = list(map(_state, generators))
         result = map_rows(functools.partial(f, **options), args, in_axes, out_axes)
         if list(map(_state, generators)) != before:
@@ -133,9 +133,9 @@ def _axis_first(x: Any, axis: int) -> Array:
 
 
 def _generators_near(things: list[Any]) -> list[Any]:
-    """The shared random generators, and those that `things` hold or their code names."""
+    """NumPy's and Python's shared generators, and those that `things` hold or their code names."""
     kinds = np.random.Generator, np.random.RandomState, python_random.Random
-    things, seen = [*things, random.generator(), np.random.rand, python_random.random], {}
+    things, seen = [*things, np.random.rand, python_random.random], {}
     while things:
         x = things.pop()
         if id(x) not in seen and not isinstance(x, ModuleType | type | DuckArray):
@@ -150,6 +150,8 @@ def _generators_near(things: list[Any]) -> list[Any]:
 
 
 def _state(generator: Any) -> object:
+    if hasattr(generator, "recorder"):  # a step is being recorded, and its draws with it
+        return sum(node.function in DRAWS for node in generator.recorder.nodes)
     return generator.getstate() if hasattr(generator, "getstate") else pickle.dumps(generator)
 
 
