@@ -19,7 +19,8 @@ ROWS = [
     {"compiler"},
     {"autograd"},
     {"data"},
-    {"dispatch", "random", "datasets"},
+    {"random", "datasets"},
+    {"dispatch"},
     {"support"},
 ]
 DEPTH = {part: depth for depth, row in enumerate(ROWS) for part in row}

@@ -17,6 +17,8 @@ from tinygrad_nn.autograd.ops.neural import (
 from tinygrad_nn.autograd.protocols import NUMPY as _NUMPY
 from tinygrad_nn.autograd.vmap import vmap
 from tinygrad_nn.checking import GradientCheckError, gradcheck
+from tinygrad_nn.compiler.guard.trusted import LIBRARY as _LIBRARY
+from tinygrad_nn.compiler.jit import jit
 from tinygrad_nn.compiler.trace.export import trace
 from tinygrad_nn.compiler.trace.program import TraceError
 from tinygrad_nn.support import advice as _advice
@@ -25,6 +27,7 @@ from tinygrad_nn.viz.explain.explanation import explain
 from tinygrad_nn.viz.picture import draw
 
 Value = Tensor  # micrograd's name for it
+_LIBRARY.note()
 
 # This also loads `diagnose`, `tf`, `theta` and `trees` when they are first used.
 _advice.explain_missing_names(__name__, "Layers, losses and optimisers are in tn.nn.", _NUMPY)

@@ -31,6 +31,7 @@ class DuckArray(Operators):
 
     shape: Shape
     dtype: np.dtype
+    doubts: list[Any] | None = None  # in a recording: the masks that data/checks.py would refuse
     __hash__ = object.__hash__  # type: ignore[assignment]  # == compares the entries
 
     ndim = property(lambda self: len(self.shape))
@@ -126,6 +127,12 @@ def uniform(like: Array, generator: np.random.Generator) -> Array:
     return generator.random(np.shape(like), dtype=np.float32)
 
 
+@dispatched
+def normal(like: Array, generator: np.random.Generator) -> Array:
+    """Random float32 numbers with mean 0 and deviation 1, in the shape of `like`."""
+    return generator.standard_normal(np.shape(like), dtype=np.float32)
+
+
 def is_basic(index: Any) -> bool:
     """Whether `index` holds no arrays, so that it selects a view."""
     parts = index if isinstance(index, tuple) else (index,)
@@ -134,4 +141,4 @@ def is_basic(index: Any) -> bool:
 
 # The functions that draw float32 random numbers, each as `draw(like, generator)`. A recording
 # treats their results as inputs, which are drawn afresh for every replay.
-DRAWS = (uniform,)
+DRAWS = (uniform, normal)

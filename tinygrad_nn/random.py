@@ -7,7 +7,10 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from tinygrad_nn import dispatch
+
 _shared, _is_seeded = np.random.default_rng(), False
+# While a step is recorded, this holds a tracer, so that `dispatch` hands it each draw.
 _override: ContextVar[np.random.Generator | None] = ContextVar("generator", default=None)
 
 
@@ -27,7 +30,25 @@ def set_seed(seed: int) -> None:
 
 def generator() -> np.random.Generator:
     """The NumPy generator in force. It is a new object after each `set_seed`."""
-    return _override.get() or _shared
+    return _shared if (chosen := _override.get()) is None else chosen
+
+
+def normal(shape: int | tuple[int, ...] = ()) -> np.ndarray:
+    """Random float32 numbers with mean 0 and deviation 1. A compiled step draws them afresh.
+
+    >>> normal((2, 3)).shape
+    (2, 3)
+    """
+    return dispatch.normal(np.empty(shape, bool), generator())[()]
+
+
+def uniform(shape: int | tuple[int, ...] = ()) -> np.ndarray:
+    """Random float32 numbers in [0, 1). A compiled step draws them afresh.
+
+    >>> bool(0 <= uniform() < 1)
+    True
+    """
+    return dispatch.uniform(np.empty(shape, bool), generator())[()]
 
 
 @contextmanager

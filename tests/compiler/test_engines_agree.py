@@ -225,11 +225,12 @@ def test_every_built_in_has_a_case():
 
 @pytest.mark.parametrize("engine", ["numpy", "numba"])
 @pytest.mark.parametrize("name", ["sparse", "normalisers", "attention"])
-def test_predict_and_evaluate_match(name, engine):
+def test_predict_and_evaluate_match(name, engine, replays):
     x, y = (np.concatenate([part] * 17)[:-1] for part in CASES[name][1:3])
     eager, compiled = build(name, "eager"), build(name, engine)
     np.testing.assert_allclose(compiled.predict(x, batch_size=4), eager.predict(x), 1e-5, 1e-6)
     np.testing.assert_allclose(compiled.evaluate(x, y, batch_size=4), eager.evaluate(x, y), 1e-5)
+    assert replays == {engine: 2 * 34}
 
 
 @pytest.mark.parametrize("engine", ["numpy", "numba"])
@@ -240,6 +241,6 @@ def test_a_network_large_enough_to_run_in_blocks(engine):
         tn.random.set_seed(0)
         model = nn.MLP([257, 301, 2], "tanh", dtype="float64")
         model.compile("adam", "mse", engine=chosen)
-        model.fit(x, y, batch_size=300, epochs=2, verbose=0)
+        assert model.fit(x, y, batch_size=300, epochs=2, verbose=0).engine == chosen
         weights.append(np.concatenate([w.ravel() for w in model.get_weights()]))
     np.testing.assert_allclose(*weights, atol=1e-10)

@@ -17,14 +17,11 @@ class Scale(nn.Layer):
         return x * self.factor
 
 
-def test_a_layer_of_ones_own_trains_eagerly():
+def test_a_layer_of_ones_own_trains():
     model = nn.Sequential([Scale()])
     model.compile(nn.SGD(0.1), "mse")
-    assert model.fit([1, 2], [3, 6], epochs=30, verbose=0).engine == "eager"
+    assert model.fit([1, 2], [3, 6], epochs=30, verbose=0).engine == "numpy"
     assert model.layers[0].factor.item() == pytest.approx(3)
-    model.compile(loss="mse", engine="numpy")
-    with pytest.raises(ValueError, match="Scale is not a built-in"):
-        model.fit([1, 2], [3, 6])
 
 
 def test_a_layer_written_for_keras():

@@ -44,7 +44,9 @@ def settle(
         return
     if value.dtype.kind not in "biuf":
         raise TypeError(f"Tensors hold real numbers, but this result is {value.dtype}.")
-    floats = [x.dtype for x in values if hasattr(x, "dtype") and x.dtype.kind == "f"]
+    pairs = zip(inputs, values, strict=True)
+    arrays = [v for x, v in pairs if isinstance(x, Node) or getattr(v, "shape", None)]
+    floats = [x.dtype for x in arrays if x.dtype.kind == "f"]  # nor do single numbers, if traced
     inherited = [x.precision for x in inputs if isinstance(x, Node) and x.precision.kind == "f"]
     out.precision = np.result_type(*floats or inherited or [np.dtype(float)])
     if value.dtype.kind == "f" and "dtype" in options:

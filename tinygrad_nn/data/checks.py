@@ -24,16 +24,24 @@ def aligned(y: Array, wanted: Shape, outputs: Shape, advice: str = "") -> Array:
 
 
 def numbers_in(y: Any) -> np.ndarray | None:
-    """The values to check, or None while a step is being traced: `fit` has checked them by then."""
+    """The values to check, or None for stand-ins that have no way to be checked."""
     y = every_value(y)
-    if isinstance(y, DuckArray):
+    if isinstance(y, DuckArray) and y.doubts is None:
         return None
     return y if y.ndim else y.reshape(1)
 
 
+def _is_any(bad: Array) -> bool:
+    """A recording cannot know. It notes the doubt, and a replay that meets it runs eagerly."""
+    if isinstance(bad, DuckArray) and bad.doubts is not None:
+        bad.doubts.append(bad)
+        return False
+    return bool(bad.any() if bad.ndim else bad)
+
+
 def refuse(bad: np.ndarray, values: np.ndarray, name: str, rule: str) -> None:
     """Raise an error that names the first row where `bad` is true, if there is one."""
-    if bad.any():
+    if _is_any(bad):
         where = np.unravel_index(bad.argmax(), bad.shape)
         raise ValueError(f"{name} holds {values[where]:g} in row {where[0]}, but {rule}")
 
@@ -43,7 +51,7 @@ def check_probabilities(y: Any, name: str, advice: str) -> None:
     if values is None:
         return
     low, high = values.min(), values.max()
-    if low < 0 or high > 1:
+    if _is_any((low < 0) | (high > 1)):
         if name == "y" and not _are_labels(values):
             advice = f"It runs from {low:g} to {high:g}: scale it to that range, or use 'mse'."
         refuse((values < 0) | (values > 1), values, name, f"must be within [0, 1]. {advice}")
@@ -61,9 +69,9 @@ def check_labels(y: Any, classes: int) -> None:
     if values is None:
         return
     if values.dtype.kind == "f":
-        refuse(values != np.round(values), values, "y", "class labels must be whole numbers.")
+        refuse(values != np.floor(values), values, "y", "class labels must be whole numbers.")
     low, high = values.min(), values.max()
-    if low < 0 or high >= classes:
+    if _is_any((low < 0) | (high >= classes)):
         if low >= 1 and high == classes:
             advice = "These look 1-based: pass y - 1."
         else:
@@ -76,9 +84,9 @@ def check_distributions(y: Any) -> None:
     check_probabilities(y, "y", "For class labels, use SparseCategoricalCrossentropy.")
     values = numbers_in(y)
     if values is not None:
-        sums = np.atleast_1d(values.sum(axis=-1))
+        sums = values.sum(axis=-1, keepdims=values.ndim == 1)
         low, high = sums.min(), sums.max()
-        if not 0.98 <= low <= high <= 1.02:
+        if _is_any((low < 0.98) | (high > 1.02)):
             rule = "each row must add up to 1. For several labels per row, use BinaryCrossentropy."
             refuse(abs(sums - 1) > 0.02, sums, "The sum of y", rule)
 
@@ -86,4 +94,4 @@ def check_distributions(y: Any) -> None:
 def check_among(y: Any, allowed: tuple[int, ...], rule: str) -> None:
     values = numbers_in(y)
     if values is not None:
-        refuse(~np.isin(values, allowed), values, "y", rule)
+        refuse(np.equal(sum(values == x for x in allowed), 0), values, "y", rule)

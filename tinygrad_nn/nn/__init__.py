@@ -19,7 +19,6 @@ from tinygrad_nn.nn.callbacks import (
     LearningRateScheduler,
     ModelCheckpoint,
 )
-from tinygrad_nn.nn.compiled import guard as _guard
 from tinygrad_nn.nn.initializers import (
     Constant,
     GlorotNormal,
@@ -63,4 +62,3 @@ from tinygrad_nn.nn.sequential import MLP, Residual, Sequential
 from tinygrad_nn.support import advice as _advice
 
 _advice.explain_missing_names(__name__, "docs/networks.md lists what there is.")
-_guard.note_library()

@@ -121,6 +121,7 @@ def fit(
         raise
     finally:
         runner.give_state()
+        history.engine, history.why_eager = runner.engine, runner.why_eager
 
 
 def figures(runner: Runner, job: Job, prefix: str = "") -> Logs:

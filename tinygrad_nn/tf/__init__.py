@@ -15,6 +15,7 @@ import tinygrad_nn.nn as _nn
 import tinygrad_nn.random as _random
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.protocols import NUMPY
+from tinygrad_nn.compiler.guard.trusted import LIBRARY as _LIBRARY
 from tinygrad_nn.support.advice import explain_missing_names
 from tinygrad_nn.tf import keras
 from tinygrad_nn.tf.functions import ARRAYS, MATH, convert_to_tensor
@@ -43,3 +44,4 @@ def get_logger() -> logging.Logger:
 
 namespace("data")  # left out, and empty so that an import from it can say so
 explain_missing_names(__name__, ONLY_PART, NUMPY)
+_LIBRARY.note()

@@ -46,9 +46,15 @@ def record(step: StepFunction, state: list[Array], batch: list[Array]) -> Plan:
     """The plan of `step`, for arrays shaped like these."""
     recorder = Recorder()
     tracers: list[list[Any]] = [list(map(recorder.input, group)) for group in (state, batch)]
-    old, fed = ([tracer.node for tracer in group] for group in tracers)
-    new_state, output = step(*tracers)
-    results = [recorder.node_of(x) for x in [*new_state, output]]
+    return plan_of(recorder, tracers[0], tracers[1], *step(*tracers))
+
+
+def plan_of(
+    recorder: Recorder, state: list[Any], batch: list[Any], new: list[Any], output: Array
+) -> Plan:
+    """The plan of a step that has been run on the inputs `state` and `batch`, giving `new`."""
+    old, fed = (list(map(recorder.node_of, group)) for group in (state, batch))
+    results = [recorder.node_of(x) for x in [*new, output]]
     draws = [node for node in recorder.nodes if node.function in dispatch.DRAWS]
 
     state_views, draw_views = unrolled(old), unrolled(draws)

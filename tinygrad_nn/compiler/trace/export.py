@@ -78,7 +78,7 @@ def trace(f: Callable[..., Any], *args: Any) -> Program:
         result = f(*tensors)
     if any(x is None for x in leaves(result)):
         raise TraceError("The function returned None. Is its `return` missing?")
-    if any(node.function is dispatch.uniform for node in recorder.nodes):
+    if any(node.function in dispatch.DRAWS for node in recorder.nodes):
         raise TraceError("Dropout's random draws cannot be exported. Trace with training=False.")
 
     result = map_leaves(lambda x: recorder.node_of(value_of(x)), result)

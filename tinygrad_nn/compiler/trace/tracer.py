@@ -21,10 +21,10 @@ TRACEABLE = {
     *(np.interp, np.nan_to_num, np.linspace, np.linalg.matmul, np.linalg.outer, np.linalg.vecdot),
     *(np.sum, np.max, np.min, np.mean, np.prod, np.var, np.std, np.any, np.all, np.cumsum),
     *(np.argmax, np.argmin, np.argsort, np.sort, np.take_along_axis, np.isclose),
-    *(np.where, np.clip, np.round, np.astype, np.copy, np.tril, np.triu, np.diag, np.trace),
+    *(np.where, np.clip, np.round, np.astype, np.tril, np.triu, np.diag, np.trace),
     *(np.reshape, np.transpose, np.broadcast_to, np.flip, np.roll, np.concatenate, np.stack),
     *(np.dot, np.outer, np.tensordot, np.einsum, np.linalg.solve, np.linalg.inv, np.linalg.det),
-    *(np.linalg.norm, sliding_window_view, dispatch.take, dispatch.scatter_add, dispatch.uniform),
+    *(np.linalg.norm, sliding_window_view, dispatch.take, dispatch.scatter_add, *dispatch.DRAWS),
 }
 
 
@@ -45,6 +45,7 @@ RESPELLED: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+    np.copy: lambda a: a.recorder.plain(a),
     np.ravel: lambda a: a.reshape(a.size),
     np.reshape: _reshaped,
     np.zeros_like: lambda a, dtype=None: _filled(a, 0, dtype),
@@ -72,6 +73,8 @@ class Tracer(DuckArray):
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
         if _has_other_ducks(args):
             return NotImplemented
+        if options.keys() == {"out"} and options["out"][0] is self and not self.shape:
+            options = {}  # `total += x` makes a new number
         if method != "__call__" or options or ufunc.nout != 1:
             raise TraceError(f"{numpy_name(ufunc)} can be traced only as a plain call: a = a + b.")
         return self.recorder.record(ufunc, args, {})
@@ -106,13 +109,42 @@ class Tracer(DuckArray):
             "program would repeat this one case for ever. Use np.where in place of `if`."
         )
 
-    __bool__ = __float__ = __int__ = __index__ = __array__ = item = tolist = _refuse
+    __bool__ = __float__ = __int__ = __index__ = tolist = _refuse
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        raise TraceError(
+            "A traced value cannot become a plain array. Use np.stack in place of np.array, and "
+            "Tensor(table, requires_grad=False)[i] in place of table[i]."
+        )
+
+    def item(self) -> "Item":  # type: ignore[override]
+        return Item(self) if self.recorder.is_strict and self.size == 1 else self._refuse()
+
+    @property
+    def draws(self) -> int:
+        return sum(node.function in dispatch.DRAWS for node in self.recorder.nodes)
+
+    @property
+    def doubts(self) -> list["Tracer"] | None:  # type: ignore[override]
+        return self.recorder.doubts if self.recorder.is_strict else None
 
     def __iter__(self) -> Any:
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
+        if self.recorder.is_strict:
+            self._refuse()
         return f"<traced {self.dtype} of shape {self.shape}>"
+
+
+class Item:
+    """What `item()` gives in a step. It can be returned, and nothing else."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+
+    __bool__ = __eq__ = __hash__ = __repr__ = __format__ = __float__ = __array__ = Tracer._refuse
+    __lt__ = __gt__ = __le__ = __ge__ = __add__ = __radd__ = __mul__ = __rmul__ = Tracer._refuse
 
 
 def _has_other_ducks(nest: Any) -> bool:
@@ -120,11 +152,14 @@ def _has_other_ducks(nest: Any) -> bool:
 
 
 class Recorder:
-    """Collects the nodes of one program. A call that was made before is not recorded again."""
+    """Collects the nodes of one program. A call that was made before is not recorded again.
 
-    def __init__(self, on_call: Callable[[], None] | None = None) -> None:
+    A strict one stands in for a run: it notes `doubts`, and its tracers cannot be made into text.
+    """
+
+    def __init__(self, on_call: Callable[[], None] | None = None, is_strict: bool = False) -> None:
         self.nodes: list[Node] = []
-        self.on_call = on_call
+        self.on_call, self.is_strict, self.doubts = on_call, is_strict, list[Tracer]()
         self._examples: dict[Node, Any] = {}  # NumPy itself works out shapes and dtypes on these
         self._known: dict[Any, Node] = {}
 
@@ -137,6 +172,12 @@ class Recorder:
         if key not in self._known:
             self._known[key] = self._add(value, constant=value)
         return Tracer(self, self._known[key])
+
+    def plain(self, value: Any) -> Tracer:
+        return Tracer(self, self.node_of(value))
+
+    def may_share_memory(self, a: Tracer, b: Tracer) -> bool:
+        return np.may_share_memory(self._examples[a.node], self._examples[b.node])
 
     def node_of(self, value: Any) -> Node:
         if not isinstance(value, Tracer):
@@ -158,7 +199,7 @@ class Recorder:
 
     def call(self, function: Any, *args: Any, **options: Any) -> Node:
         """The node for a call on nodes, simplified."""
-        if function is dispatch.uniform:  # every draw is new, and comes in from outside
+        if function in dispatch.DRAWS:  # every draw is new, and comes in from outside
             return self._add(np.zeros(args[0].shape, np.float32), function=function)
         key = function, _hashable([args, options])
         if key not in self._known:

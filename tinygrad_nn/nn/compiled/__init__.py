@@ -1,1 +1,1 @@
-"""Replay a step in place of running it again: `guard` says when that is safe, `runner` does it."""
+"""Replay a step in place of running it again: `recording` prepares it, and `runner` does it."""

@@ -2,30 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.compiler.plan.recording import Plan, record
+from tinygrad_nn.compiler.effects import Cell, Effects, gradient_states
+from tinygrad_nn.compiler.guard.guard import Guard
+from tinygrad_nn.compiler.guard.trusted import LIBRARY
+from tinygrad_nn.compiler.guard.watch import NotReplayable
+from tinygrad_nn.compiler.plan.recording import Plan, plan_of
 from tinygrad_nn.compiler.plan.side_by_side import SideBySide
-from tinygrad_nn.compiler.trace.tracer import Tracer
-from tinygrad_nn.dispatch import Array, value_of
-from tinygrad_nn.nn.compiled.guard import Guard
+from tinygrad_nn.compiler.rehearsal import Patience, Rehearsal, Unsettled, remembered
+from tinygrad_nn.compiler.trace.tracer import Item, Tracer
+from tinygrad_nn.dispatch import Array
 from tinygrad_nn.nn.fit import Job
-from tinygrad_nn.nn.metrics import as_scores
+from tinygrad_nn.nn.layers import Embedding
+from tinygrad_nn.nn.losses import FunctionLoss
+from tinygrad_nn.nn.metrics import Mean, as_scores
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves, with_leaves
 
+LOOPS = {"figure", "predict", "predict_classes", "compile"}  # which call steps, not the reverse
 UNREAD_BY = {  # the attributes of a model that each step leaves alone
-    "train_step": set(),
-    "test_step": {"optimizer"},
-    "predict_step": {"optimizer", "loss", "metrics", "answers"},
+    "train_step": LOOPS | {"predict_step"},
+    "test_step": LOOPS | {"predict_step", "train_step", "optimizer"},
+    "predict_step": LOOPS | {"train_step", "test_step", "optimizer", "loss", "metrics", "answers"},
 }
-RECORDINGS_KEPT = 32
 
 
-class UnevenSteps(Exception):
+class UnevenSteps(NotReplayable):
     """Weights that had taken equally many steps no longer do: one of them gets no gradient."""
 
 
@@ -34,6 +41,8 @@ class Recording(NamedTuple):
 
     plan: Plan
     form: Nest
+    effects: Effects
+    has_doubt: bool  # whether the vector ends with that of `Rehearsal.doubt`
 
     def result(self, outputs: np.ndarray) -> Nest:
         """The result of several steps as that of one: single numbers add up, and rows pile up."""
@@ -51,9 +60,6 @@ class Recording(NamedTuple):
         return map_leaves(part, self.form)
 
 
-_recordings: dict[Hashable, Recording] = {}  # the latest, shared by models with the same setup
-
-
 class Setup:
     """A model's Tensors in the order of a plan's state, and a key that says which plans fit them.
 
@@ -64,71 +70,85 @@ class Setup:
     def __init__(self, model: Learner, step: str, shares_counts: bool) -> None:
         self.model, self.shares_counts = model, shares_counts
         self.trains = step == "train_step"
-        self.steps_taken = int(model.optimizer.iterations.item()) if self.trains else 0
 
         groups: dict[Hashable, list[list[Tensor]]] = defaultdict(list)
         for weight in model.trainable_weights if self.trains else ():
             steps, *memory = model.optimizer.memory_of(weight)
             key = (weight.dtype, steps.item()) if shares_counts else weight
             groups[key].append([steps, weight, *memory])
-        self.slots: list[list[Tensor]] = []  # the Tensors that have each value of the state
+        slots: list[list[Tensor]] = []  # the Tensors that have each value of the state
         self._vectors: list[slice] = []
         for group in groups.values():
             counts, *kinds = zip(*group, strict=True)
-            self.slots.append(list(counts))
+            slots.append(list(counts))
             for kind in kinds:
-                self._vectors.append(slice(len(self.slots), len(self.slots) + len(kind)))
-                self.slots += [[tensor] for tensor in kind]
+                self._vectors.append(slice(len(slots), len(slots) + len(kind)))
+                slots += [[tensor] for tensor in kind]
+        self._counts = [slot for slot in slots if len(slot) > 1]
 
-        guard, placed = Guard(model, UNREAD_BY[step]), set(leaves(self.slots))
-        self.slots += [[tensor] for tensor in guard.tensors if tensor not in placed]
-        numbers = {tensor: number for number, tensor in enumerate(guard.tensors)}
-        self.key = guard.key, tuple(tuple(numbers[x] for x in slot) for slot in self.slots)
+        # A function that is a metric gets the whole set afterwards, and is no part of a step.
+        means = [metric.of for metric in model.metrics if type(metric) is Mean]
+        afterwards = [x for x in means if isinstance(x, FunctionLoss) and x is not model.loss]
+        self.guard = guard = Guard(model, UNREAD_BY[step], afterwards)
+        if guard.refusal:
+            raise NotReplayable(guard.refusal)
+        self.tensors, placed = list(dict.fromkeys(guard.tensors + leaves(slots))), {*leaves(slots)}
+        slots += [[tensor] for tensor in self.tensors if tensor not in placed]
+        numbers = {tensor: number for number, tensor in enumerate(self.tensors)}
+        self.cells: list[Cell] = [
+            ("_value", tuple(map(numbers.__getitem__, slot))) for slot in slots
+        ]
+        self._states = self._gradient_states()
+        self.cells += [("_grad", (n,)) for n, state in enumerate(self._states) if state is not None]
+        self.key = guard.key, tuple(self.cells), self._states, LIBRARY.modes()
 
-    def values(self) -> list[np.ndarray]:
-        return [slot[0].value for slot in self.slots]
+    def _gradient_states(self) -> tuple[Hashable, ...]:
+        states = gradient_states(self.tensors)
+        return states if self.guard.has_own_code else ()
 
-    def set_values(self, values: list[np.ndarray]) -> None:
-        for slot, value in zip(self.slots, values, strict=True):
-            for tensor in slot:
-                tensor.value = value[()]
+    def holds(self) -> bool:
+        """Whether a new Setup would be the same as this one."""
+        return (
+            self.guard.watch.holds()
+            and self._gradient_states() == self._states
+            and all(x._value == slot[0]._value for slot in self._counts for x in slot)
+        )
 
-    def recording(self, job: Job, size: int) -> Recording:
+    def recording(self, job: Job, size: int, patience: Patience) -> Recording:
         """The recording of the job's step, for batches of `size` rows."""
         shapes = [(size, *array.shape[1:]) for array in job.data.arrays]
-        key = self.key, job.step, *shapes, *job.data.dtypes
-        recording = _recordings.pop(key, None)
-        _recordings[key] = recording = recording or self._record(job, shapes)
-        for oldest in list(_recordings)[:-RECORDINGS_KEPT]:
-            _recordings.pop(oldest, None)
-        return recording
+        key = self.key, job.step, repr(with_leaves(job.data.nest, shapes)), *job.data.dtypes
+        return remembered(key, partial(self._record, job, shapes), patience)
 
     def _record(self, job: Job, shapes: list[tuple[int, ...]]) -> Recording:
-        name, forms = job.step, []
-
-        def step(state: list[Any], batch: list[Any]) -> tuple[list[Array], Array]:
-            stand_ins = {
-                tensor: Tensor(value, tensor.requires_grad, dtype=tensor.dtype)
-                for slot, value in zip(self.slots, state, strict=True)
-                for tensor in slot
-            }
-            twin = self.model.copy_with(stand_ins)
-            result = getattr(twin, name)(with_leaves(job.data.nest, batch))
-            result = result if name == "predict_step" else as_scores(result, len(batch[0]))
-            forms.append(map_leaves(_blank, result))
+        model, trial = self.model, Rehearsal(self.guard, self.tensors, self.cells)
+        batch = [trial.recorder.input(x) for x in map(np.zeros, shapes, job.data.dtypes)]
+        with trial.running():
+            result = getattr(model, job.step)(with_leaves(job.data.nest, batch))
+            result = map_leaves(lambda x: x.tracer if isinstance(x, Item) else x, result)
+            result = result if job.step == "predict_step" else as_scores(result, len(batch[0]))
             parts = [x.ravel() for x in leaves(result) if isinstance(x, Tracer | np.ndarray)]
+            # With built-ins alone, the labels and a first layer's tokens have been checked.
+            later = {*model.walk()} - {model.first_layer}
+            has_tokens = any(isinstance(layer, Embedding) for layer in later)
+            has_doubt = bool(trial.recorder.doubts) and (self.guard.has_own_code or has_tokens)
+            parts += [np.reshape(trial.doubt(), 1)] if has_doubt else []
 
-            if any(len({value_of(stand_ins[x]).node for x in slot}) > 1 for slot in self.slots):
+            new_state, effects = trial.finish()
+            if any(len({trial.recorder.node_of(x.value) for x in c}) > 1 for c in self._counts):
                 raise UnevenSteps
-            new_state = [value_of(stand_ins[slot[0]]) for slot in self.slots]
-            side_by_side = SideBySide(batch[0].recorder)
-            for vector in self._vectors if name == "train_step" else ():
+            if len(trial.cells) > len(self.cells) or (self._states and not effects.is_steady):
+                raise Unsettled(
+                    f"{job.step} treats .grad differently from one step to the next. Update every "
+                    "weight that backward() reaches, or call zero_grad()."
+                )
+            side_by_side = SideBySide(trial.recorder)
+            for vector in self._vectors if job.step == "train_step" else ():
                 new_state[vector] = side_by_side(new_state[vector])
             widest = np.result_type(*[part.dtype for part in parts])
-            return new_state, np.concatenate([part.astype(widest) for part in parts])
-
-        plan = record(step, self.values(), list(map(np.zeros, shapes, job.data.dtypes)))
-        return Recording(plan, forms[0])
+            output = np.concatenate([part.astype(widest) for part in parts])
+            plan = plan_of(trial.recorder, trial.inputs, batch, new_state, output)
+        return Recording(plan, map_leaves(_blank, result), effects, has_doubt)
 
 
 def _blank(x: Array) -> Array:

@@ -9,17 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinygrad_nn import random
+from tinygrad_nn.compiler.effects import Effects, Mirror
 from tinygrad_nn.compiler.engines.costs import costs, repays_native_code
 from tinygrad_nn.compiler.engines.memory import State
 from tinygrad_nn.compiler.engines.replay import Replay, has_native_engine
+from tinygrad_nn.compiler.guard.watch import NotReplayable
 from tinygrad_nn.compiler.plan.recording import Plan
+from tinygrad_nn.compiler.rehearsal import LOCK, Patience, Unsettled
 from tinygrad_nn.data.dataset import Dataset, Rows, batches
-from tinygrad_nn.nn.compiled.guard import NotReplayable
 from tinygrad_nn.nn.compiled.recording import Recording, Setup, UnevenSteps
 from tinygrad_nn.nn.fit import Job, Runner, Snapshot, Step
 from tinygrad_nn.nn.layers.recurrent import Recurrent
+from tinygrad_nn.nn.metrics import as_scores
 from tinygrad_nn.nn.steps import Learner
-from tinygrad_nn.support.nested import Nest
+from tinygrad_nn.support.nested import Nest, map_leaves
 
 ENGINES = ("auto", "eager", "numpy", "numba")
 
@@ -27,7 +30,7 @@ ENGINES = ("auto", "eager", "numpy", "numba")
 SECONDS_AT_ONCE, BYTES_AT_ONCE = 0.05, 2**21
 STEPS_BETWEEN_FLUSHES = 1024
 STEPS_TO_REPAY_RECORDING = 32  # recording a step takes about as long as this many eager ones
-SECONDS_TO_PAUSE = 1e-3  # to hand the model to a callback, and check it afterwards
+STEPS_TO_SETTLE = 2  # eager ones, after which a step that changes more than Tensors always will
 LARGE_STEP = 1e-3  # seconds; such steps use threads, and NumPy's would compete with ours
 
 
@@ -58,52 +61,63 @@ class CompiledRunner(Runner):
     """Keeps the model's Tensors in vectors of its own. What it cannot replay, it runs eagerly."""
 
     def __init__(self, model: Learner, jobs: list[Job]) -> None:
-        self.model, self._jobs = model, jobs
+        self.model, self._jobs, self._patience = model, jobs, Patience()
         self._setup: Setup | None = None
         self._batches: dict[Hashable, Batches] = {}  # by data set and batch size
-        self._has_news = self._prefers_eager = False
-        self._steps = 0
+        self._news: dict[Effects, None] = {}  # of replays, for the model's Tensors
+        self._steps, self._tries = 0, STEPS_TO_SETTLE
+        self._is_unsettled = False
         self.take_state()
 
     def take_state(self) -> None:
-        if self._prefers_eager and not self._setup and self.model.engine == "auto":
-            return
+        if self._setup and self._setup.holds():
+            return self._mirror.take()
+        old, self._setup, self.engine, self._is_unsettled = self._setup, None, "eager", False
+        is_named = self.model.engine not in ("auto", "eager")
+        if self._patience.left <= 0 and not is_named:
+            self.why_eager = old.guard.keeps_changing("A callback") if old else self.why_eager
+            return None
         try:
-            self._take_state(shares_counts=self._setup.shares_counts if self._setup else True)
-        except UnevenSteps:
-            self._take_state(shares_counts=False)
-
-    def _take_state(self, shares_counts: bool) -> None:
-        model, old, self._setup = self.model, self._setup, None
-        try:
-            setup = Setup(model, self._jobs[0].step, shares_counts)
-            if old and old.key == setup.key:
-                self._state.load(setup.values())
-            else:
-                self._start(setup)
-            self._setup = setup
+            with LOCK:
+                try:
+                    self._prepare(old, shares_counts=old.shares_counts if old else True)
+                except UnevenSteps:
+                    self._prepare(old, shares_counts=False)
         except NotReplayable as reason:
-            self.engine = "eager"
-            if model.engine not in ("auto", "eager"):
+            self.why_eager = str(reason)
+            self._is_unsettled = isinstance(reason, Unsettled) and self._tries > 0
+            if is_named and not self._is_unsettled:
                 raise ValueError(
-                    f"engine={model.engine!r} cannot run this model: {reason}, so a recording of "
-                    "it could go stale. Use engine='auto' or 'eager'."
+                    f"engine={self.model.engine!r} cannot run this model. {reason} Or use "
+                    "engine='auto', which runs it eagerly."
                 ) from None
 
+    def _prepare(self, old: Setup | None, shares_counts: bool) -> None:
+        self._patience.spend(Patience.TO_GUARD)
+        setup = Setup(self.model, self._jobs[0].step, shares_counts)
+        if old and old.key == setup.key:
+            self._mirror.reflect(setup.tensors)
+        else:
+            self._start(setup)
+        self._mirror.take()
+        self._setup, self.why_eager = setup, None
+        self.engine = min(alike.engine for alike in self._batches.values())  # numba, if any is
+
     def _start(self, setup: Setup) -> None:
-        self._state, self._steps = State(setup.values()), setup.steps_taken
         recordings, work = {}, Counter[Plan]()
         for job in self._jobs:
             count = len(job.data) // job.batch_size + 1
             for rows in batches(range(len(job.data)), job.batch_size, count, job.fewest_rows):
                 size = _size_of(rows, job.batch_size)
-                recording = setup.recording(job, size)
+                recording = setup.recording(job, size, self._patience)
                 recordings[id(job.data), size] = recording, len(rows) // size
                 work[recording.plan] += len(rows) // size * job.passes
         engines = dict.fromkeys(work, self.model.engine)
         if self.model.engine not in ("numpy", "numba"):
             engines = _quickest_engines(work)
-        self.engine = "numba" if "numba" in engines.values() else "numpy"
+        self._mirror = Mirror(setup.tensors, setup.cells, [])
+        self._state = self._mirror.state
+        self._steps = int(self.model.optimizer.iterations.item()) if setup.trains else 0
         self._batches = {
             key: Batches(r, engines[r.plan], self._state, min(count, _steps_at_once(r.plan)))
             for key, (r, count) in recordings.items()
@@ -111,29 +125,50 @@ class CompiledRunner(Runner):
 
     def batches(self, job: Job, order: Rows, one_by_one: bool = False) -> list[Rows]:
         whole = self._batches.get((id(job.data), job.batch_size)) if self._setup else None
-        if one_by_one and self._setup and self.model.engine == "auto":
-            step = costs(next(iter(self._batches.values())).recording.plan)
-            if step.eager_extra + step.native_saving < SECONDS_TO_PAUSE:
-                self.give_state()
-                self._setup, self.engine, self._prefers_eager = None, "eager", True
         at_once = whole.capacity if whole and not one_by_one else 1
         return batches(order, job.batch_size, at_once, job.fewest_rows)
 
     def run(self, step: Step, data: Dataset, rows: Rows) -> Nest:
         """The result of these batches, as if they were one."""
-        if not self._setup:
-            return super().run(step, data, rows)
-        job = next(job for job in self._jobs if job.data is data)
+        job = self._jobs[data is not self._jobs[0].data]
         size = _size_of(rows, job.batch_size)
-        alike, count = self._batches[id(data), size], len(rows) // size
-        data.fill(alike.replay.batches, rows)
-        trains = self._setup.trains and job is self._jobs[0]
-        self._has_news = self._has_news or trains
-        outputs = alike.replay.run(count, random.generator())
-        self._steps += count * trains
-        if trains and self._steps % STEPS_BETWEEN_FLUSHES < count:
-            self._flush_denormals()
-        return alike.recording.result(outputs)
+        if self._setup and (result := self._replayed(job, rows, size)) is not None:
+            return result
+        results = [Runner.run(self, step, data, part) for part in batches(rows, size)]
+        self._patience.earn(len(results), by_replay=False)
+        if self._setup or self._is_unsettled:  # a step may have built a layer, or made gradients
+            self._tries -= 1
+            self.take_state()
+        if results[1:] and job.step != "predict_step":
+            results = [as_scores(result, size) for result in results]
+        return map_leaves(_joined, *results) if results[1:] else results[0]
+
+    def _replayed(self, job: Job, rows: Rows, size: int) -> Nest | None:
+        """None, with nothing changed, if a check of values fails: the step itself must say why."""
+        alike, count = self._batches[id(job.data), size], len(rows) // size
+        recording, generator = alike.recording, random.generator()
+        job.data.fill(alike.replay.batches, rows)
+        self._news[recording.effects] = self._news.pop(recording.effects, None)
+        if recording.has_doubt:
+            before, stream = self.snapshot(), generator.bit_generator.state
+        try:
+            outputs = alike.replay.run(count, generator)
+        except IndexError:
+            if not recording.has_doubt:
+                raise
+            outputs = np.ones((1, 1))
+        if recording.has_doubt and outputs[:, -1].any():
+            before.restore()
+            generator.bit_generator.state = stream
+            return None
+        self._patience.earn(count, by_replay=True)
+        if job.step == "train_step":
+            self._steps += count
+            if self._steps % STEPS_BETWEEN_FLUSHES < count:
+                self._flush_denormals()
+        elif job is self._jobs[0]:  # `predict` and `evaluate` never ask
+            self.give_state()
+        return recording.result(outputs)
 
     def _flush_denormals(self) -> None:
         """Decaying numbers get stuck just above zero, where many processors are very slow."""
@@ -144,19 +179,28 @@ class CompiledRunner(Runner):
     def snapshot(self) -> Snapshot:
         if not self._setup:
             return super().snapshot()
-        setup, state, vectors = self._setup, self._state, [x.copy() for x in self._state.vectors]
+        mirror, vectors = self._mirror, [x.copy() for x in self._state.vectors]
+        tensors = mirror.tensors
 
         def restore() -> None:
             self.give_state()
-            setup.set_values(state.rolled(vectors))
+            for (field, numbers), value in zip(
+                mirror.cells, mirror.state.rolled(vectors), strict=True
+            ):
+                for number in numbers if field == "_value" else ():
+                    tensors[number].value = value[()]
             self.take_state()
 
-        return Snapshot(vectors, restore)
+        if not self._setup.guard.has_own_code:
+            return Snapshot(vectors, restore)
+        values = mirror.state.rolled(vectors)  # a constant of one's own, such as a mask, may be ∞
+        changed = {n for alike in self._batches.values() for n in alike.recording.effects.changed}
+        return Snapshot([values[n] for n in changed if mirror.cells[n][0] == "_value"], restore)
 
     def give_state(self) -> None:
-        if self._setup and self._has_news:
-            self._setup.set_values(self._state.rolled([x.copy() for x in self._state.vectors]))
-        self._has_news = False
+        for effects in self._news:
+            self._mirror.give(effects)
+        self._news.clear()
 
 
 def _quickest_engines(work: dict[Plan, int]) -> dict[Plan, str]:
@@ -168,6 +212,10 @@ def _quickest_engines(work: dict[Plan, int]) -> dict[Plan, str]:
         plan: "numba" if is_large or costs(plan).native_gain(steps) > 0 else "numpy"
         for plan, steps in work.items()
     }
+
+
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    return np.concatenate(parts) if np.ndim(parts[0]) else np.sum(parts)
 
 
 def _size_of(rows: Rows, batch_size: int) -> int:

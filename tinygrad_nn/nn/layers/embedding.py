@@ -44,7 +44,7 @@ class Embedding(Layer):
     def check_tokens(self, x: Any) -> None:
         """Raise an error that names the first row with a token that has no vector."""
         if (tokens := checks.numbers_in(x)) is not None:
-            is_bad = (tokens < 0) | (tokens >= self.input_dim) | (tokens != np.round(tokens))
+            is_bad = (tokens < 0) | (tokens >= self.input_dim) | (tokens != tokens // 1)
             rule = f"{self.name} takes whole numbers from 0 to {self.input_dim - 1}."
             checks.refuse(is_bad, tokens, "The input", rule)
 

@@ -1,0 +1,257 @@
+"""`tn.jit(step)` has the results and effects of `step`."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tinygrad_nn import nn
+from tinygrad_nn.autograd.ops import OPS
+from tinygrad_nn.support.nested import leaves
+
+RNG = np.random.default_rng(0)
+X, LABELS = RNG.normal(size=(8, 3)).astype("f"), RNG.integers(0, 3, 8)
+
+
+@pytest.fixture(params=["numpy", "numba"])
+def engine(request, monkeypatch):
+    if request.param == "numpy":
+        monkeypatch.setattr(tn.compiler.jit, "has_native_engine", lambda: False)
+    return request.param
+
+
+def assert_same(got, expected):
+    for a, b in zip(leaves(got), leaves(expected), strict=True):
+        assert type(a) is type(b) and getattr(a, "dtype", None) == getattr(b, "dtype", None)
+        if a is not None:
+            a, b = (x.numpy() if isinstance(x, tn.Tensor) else x for x in (a, b))
+            np.testing.assert_allclose(a, b, 1e-4, 1e-5)
+
+
+class Trainer:
+    def __init__(self):
+        tn.random.set_seed(0)
+        middle = [nn.Dense(4, "tanh"), nn.BatchNormalization(), nn.Dropout(0.2)]
+        self.model = nn.Sequential([nn.Input((3,)), *middle, nn.Dense(3)])
+        self.spare = tn.Tensor(np.ones(3, "f"))
+        self.params = [*self.model.parameters(), self.spare]
+        self.optimizer = nn.Adam(0.01, params=self.params)
+        self.loss = nn.SparseCategoricalCrossentropy(from_logits=True)
+
+    def backward(self, x, y, uses_spare=False):
+        out = self.model(x, training=True)
+        loss = self.loss(y, out * self.spare if uses_spare else out)
+        loss.backward()
+        return loss
+
+    def by_optimizer(self, x, y, uses_spare=False):
+        loss = self.backward(x, y, uses_spare)
+        self.optimizer.step()
+        return {"loss": loss, "item": loss.item(), "data": loss.data, "rows": len(x)}
+
+    def through_data(self, x, y):
+        self.backward(x, y, True)
+        for p in self.params:
+            p.grad *= 0.5
+            p.data -= 0.1 * p.grad
+        return self.spare.grad.copy()
+
+    def in_place(self, x, y):
+        self.optimizer.zero_grad()
+        self.backward(x, y, True)
+        with tn.no_grad():
+            for p in self.params:
+                p -= 0.1 * p.grad
+                p.grad[...] = 0
+
+    def state(self):
+        memory = [self.optimizer.iterations, list(self.optimizer.memory.values())]
+        return [x.numpy() for x in leaves([self.model.weights, self.spare, memory])]
+
+    def grads(self):
+        return [None if p.grad is None else p.grad.copy() for p in self.params]
+
+
+STEPS = ["backward", "by_optimizer", "through_data", "in_place"]
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_results_and_effects(name, engine, replays):
+    seen = []
+    for wrap in (lambda f: f, tn.jit):
+        trainer = Trainer()
+        step = wrap(getattr(trainer, name))
+        seen.append([(step(X + n, LABELS), trainer.state(), trainer.grads()) for n in range(5)])
+    assert_same(*seen)
+    assert (step.engine, step.why_eager) == (engine, None) and replays[engine] >= 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mixture_of_steps_and_meddling(seed, replays, monkeypatch):
+    monkeypatch.setattr(tn.compiler.jit, "has_native_engine", lambda: False)
+    monkeypatch.setattr(tn.compiler.rehearsal.Patience, "TO_RECORD", 0)
+
+    def run(wrap):
+        trainer, rng, log = Trainer(), np.random.default_rng(seed), []
+        held, steps = [trainer.spare.data], [wrap(getattr(trainer, name)) for name in STEPS]
+        moves = [lambda step=step: step(X, LABELS) for step in steps] + [
+            lambda: steps[1](X, LABELS, uses_spare=True),
+            lambda: trainer.backward(X, LABELS, True),
+            lambda: held[0].__setitem__(0, 2) or trainer.spare.numpy(),
+            lambda: held.__setitem__(0, trainer.spare.data),
+            lambda: trainer.spare.grad is None or trainer.spare.grad.fill(3),
+            trainer.optimizer.zero_grad,
+            trainer.grads,
+        ]
+        for move in rng.integers(len(moves), size=40):
+            log.append((moves[move](), held[0].copy()))
+        return log, trainer.state(), trainer.grads()
+
+    assert_same(run(tn.jit), run(lambda f: f))
+    assert replays["numpy"] > 10
+
+
+def test_a_method_that_calls_another_with_weights_as_arguments(engine, replays):
+    class Descent:
+        def __init__(self, rate):
+            self.rate = rate
+
+        @tn.jit
+        def loss(self, w, x):
+            return np.sum((w * x) ** 2)
+
+        @tn.jit
+        def step(self, w, x):
+            self.loss(w, x).backward()
+            w.data -= self.rate * w.grad
+            return w
+
+    for rate in (0.125, 0.25):
+        descent, w = Descent(rate), tn.Tensor([1.0, 2.0])
+        for _ in range(3):
+            assert descent.step(w, tn.Tensor([1.0, 1.0], requires_grad=False)) is w
+        np.testing.assert_allclose(w.data, np.array([1, 2]) * (1 - 2 * rate) ** 3)
+    assert descent.step.engine == engine and replays == {engine: 6}
+
+
+def test_new_shapes_and_numbers_record_again(engine, replays):
+    f = tn.jit(lambda x, power: np.sum(x**power))
+    for n, power in [(2, 2), (3, 2), (2, 3), (2, 2)] * 2:
+        assert f(np.full(n, 2.0), power) == n * 2**power
+    assert replays == {engine: 8}
+
+
+def test_a_key_that_keeps_changing_settles_on_eager(replays):
+    f = tn.jit(lambda x, k: x * k)
+    assert [f(np.ones(1), k)[0] for k in range(300)] == list(range(300))
+    assert f.engine == "eager" and "keeps changing" in f.why_eager and replays.total() < 15
+
+
+def test_transforms_inside(engine):
+    w = tn.Tensor(2.0)
+
+    @tn.jit
+    def step(t):
+        curvature = tn.grad(lambda t: tn.grad(lambda t: np.sin(w * t).sum())(t).sum())(t)
+        curvature.sum().backward()
+        return curvature.detach(), tn.jacobian(np.sin)(t)
+
+    t = np.array([0.5, 1.0])
+    curvature, jacobian = step(t)
+    assert step.engine == engine
+    np.testing.assert_allclose(curvature.data, -4 * np.sin(2 * t))
+    np.testing.assert_allclose(jacobian, np.diag(np.cos(t)))
+    np.testing.assert_allclose(w.grad, np.sum(-4 * np.sin(2 * t) - 4 * t * np.cos(2 * t)))
+
+
+def test_a_graph_that_is_needed_outside_is_kept():
+    w = tn.Tensor(3.0)
+    f = tn.jit(lambda x: (w**2 * x).sum())
+    f(np.ones(2)).backward()
+    assert w.grad == 12 and "no_grad" in f.why_eager
+    with tn.no_grad():
+        assert f(np.ones(2)).item() == 18 and f.why_eager is None
+    assert tn.grad(tn.jit(lambda x: x**2))(3.0) == 6
+
+
+def test_a_second_backward_pass_is_refused_not_lost():
+    with pytest.raises(ValueError, match="inside the step"):
+        (tn.jit(Trainer().backward)(X, LABELS) + tn.Tensor(1.0)).backward()
+
+
+@pytest.mark.parametrize("bad", [-1, 3, 0.5])
+def test_a_bad_label_gives_the_eager_error(bad, engine):
+    seen = []
+    for wrap in (lambda f: f, tn.jit):
+        trainer = Trainer()
+        step, labels = wrap(trainer.by_optimizer), LABELS.astype(type(bad))
+        step(X, labels), step(X, labels)
+        with pytest.raises(ValueError, match=f"y holds {bad} in row 7"):
+            step(X, np.append(labels[1:], bad))
+        seen.append([step(X, labels), trainer.state()])
+    assert_same(*seen)
+    assert step.engine == engine
+
+
+def test_a_gradient_that_is_not_finite_warns(engine):
+    w = tn.Tensor([1.0])
+    step = tn.jit(lambda x: np.sqrt(w * x).sum().backward())
+    step(np.ones(1))
+    assert step.engine == engine
+    with pytest.warns(RuntimeWarning, match="not finite"), np.errstate(all="ignore"):
+        step(-np.ones(1))
+
+
+def test_a_patch_between_calls_holds(engine, monkeypatch):
+    f = tn.jit(tn.grad(lambda x: np.tanh(x).sum()))
+    assert f(np.zeros(1)) == 1
+    monkeypatch.setattr(OPS["tanh"], "rules", (lambda g, out, x: 5 * g,))
+    assert f(np.zeros(1)) == 5 and f.engine == engine
+
+
+def test_arguments_that_the_step_changes_are_changed():
+    def step(params, x):
+        params["w"] = params["w"] + 1
+
+    def double(x):
+        x *= 2
+
+    params, x = {"w": np.zeros(2)}, np.ones(2)
+    tn.jit(step)(params, x), tn.jit(double)(x)
+    assert params["w"].tolist() == [1, 1] and x.tolist() == [2, 2]
+
+
+def test_data_from_before_an_update_is_live():
+    w = tn.Tensor([1.0, 2.0])
+
+    def step():
+        first = w.data[:1]
+        w.data -= 1
+        return first + 0
+
+    assert tn.jit(step)() == 0
+
+
+def test_a_number_from_the_data_does_not_widen_float32(engine):
+    w = tn.Tensor(np.ones(2, "f"), requires_grad=False)
+    f = tn.jit(lambda x: w * x.sum())
+    assert f(np.ones(2)).dtype == np.float32 and f.engine == engine
+
+
+def test_other_threads_do_not_see_a_recording():
+    model, errors, done = nn.MLP([3, 2]), [], threading.Event()
+    expected = model.predict(X)
+
+    def predict():
+        while not done.is_set():
+            errors.append(abs(model.predict(X) - expected).max())
+
+    (thread := threading.Thread(target=predict)).start()
+    try:
+        for rows in range(1, 9):
+            with tn.no_grad():
+                np.testing.assert_allclose(tn.jit(model)(X[:rows]).data, expected[:rows], 1e-5)
+    finally:
+        done.set(), thread.join()
+    assert errors and max(errors) == 0

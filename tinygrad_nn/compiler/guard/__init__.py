@@ -1,0 +1,1 @@
+"""Find all that a step could read or do, so that a replay of it is never stale."""

@@ -1,0 +1,269 @@
+"""Follow everything that a step can reach, and refuse whatever is not known to be harmless.
+
+Tensors become inputs of the recording. All else is frozen into it, so all else is in the `key`.
+An object's attribute is followed once any code that was reached mentions its name.
+"""
+
+import builtins
+import os
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterable
+from contextlib import _GeneratorContextManager
+from functools import partial
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.compiler.guard.bytecode import CARRY, uses
+from tinygrad_nn.compiler.guard.trusted import EFFECTS, LIBRARY, is_ours, is_pure
+from tinygrad_nn.compiler.guard.watch import MISSING, NotReplayable, Site, Watch
+from tinygrad_nn.support.warning import LIBRARIES
+
+ATOMS = {type(None), type(...), bool, int, float, complex, str, bytes, range, slice}
+BASES = (object, tuple, list, dict, set, frozenset, deque, OrderedDict, SimpleNamespace)
+PARTS = {  # of the things that only hold other things
+    MethodType: ("__func__", "__self__"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset", "fdel"),
+    partial: ("func", "args", "keywords"),
+    _GeneratorContextManager: ("func", "args", "kwds"),
+}
+# What the library has in its objects and classes, but does not use in a step.
+UNREAD = {"name", "history", "stop_training", "engine", "columns", "target_columns", "_made_by"}
+UNREAD |= {"declared_input", "output_shape", "get_config", "from_config", "build", *EFFECTS}
+ALSO_READS = {"get_layer": "name", "output": "output_shape", "compute_loss": "loss"}
+ALSO_READS |= {"compute_metrics": "metrics", "metrics": "answers", "test_step": "compute_loss"}
+MAKERS = ("__new__", "__init__", "__post_init__")
+UNREAD |= {*MAKERS, "__init_subclass__", "__repr__", "__annotate_func__", "__getstate__"}
+# A Tensor's own fields. The recording sees to these.
+FIELDS = {*vars(Tensor(0.0)), "_lent", "_owns_grad", "_sources", "_changed_at", "_grad_at"}
+FIELDS = (FIELDS | {"recipe", "is_variable", "is_weight"}) - {"name"}
+MOST_VALUES, MOST_BYTES = 20_000, 2**24
+INSTALLED = os.path.dirname(os.__file__), os.path.dirname(np.__path__[0])  # blame who calls these
+ADVICE = {
+    "random": "Draw with tn.random.normal or tn.random.uniform, or pass the numbers in.",
+    "print": "Return the value, and print it outside the step.",
+    "attr": "Write the attribute's name out, as in self.rate.",
+    "": "Do that outside the step, and pass the result in as an array.",
+}
+
+
+class Guard:
+    """Steps with equal `key`s are the same program, of the inputs `tensors`. Or it has a `refusal`.
+
+    The step is known not to use the objects in `unused`, nor the library's attributes in `unread`.
+    """
+
+    def __init__(self, root: object, unread: Iterable[str] = (), unused: Iterable[Any] = ()):
+        self.watch, self.refusal, self.has_own_code = Watch(), "", False
+        self.may_build = False  # whether a layer has yet to make its weights
+        self.tensors: list[Tensor] = []
+        self.lines: dict[str, str] = {}  # where each attribute's name is mentioned
+        self.objects = {id(x): (-1, x) for x in unused}  # all that was reached, with its number
+        self._unread, self._classes = UNREAD.union(unread), set[type]()
+        self._dormant = defaultdict[str, list[Callable[[], None]]](list)
+        self._queue = deque[tuple[Hashable, Any, Site]]([("root", root, Site())])
+        self._queue += [(place, x, Site("A patch")) for place, x in LIBRARY.patches()]
+        key = []
+        try:
+            while self._queue:
+                place, x, site = self._queue.popleft()
+                key.append((place, self._described(x, site)))
+        except NotReplayable as reason:
+            self.refusal = str(reason)
+        self.key = tuple(key)
+        self.watch.start()
+
+    def keeps_changing(self, line: str) -> str:
+        """Why there is no point in recording again."""
+        line, name = self.watch.culprit() or (line, "a shape or a Python number")
+        return f"{line} depends on {name}, which keeps changing. Keep shapes fixed. {CARRY}"
+
+    def _described(self, x: Any, site: Site) -> object:
+        kind = type(x)
+        if kind in ATOMS or isinstance(x, np.number | np.bool_ | np.dtype):
+            return kind, repr(x)  # repr tells 0.0 from -0.0
+        if id(x) in self.objects:
+            return self.objects[id(x)][0]
+        self.objects[id(x)] = (number := len(self.objects)), x
+        if x is MISSING or id(x) in LIBRARY.parts or is_pure(x):
+            return (x,)
+        if x is str or x is repr or x is format:
+            self._mention("__repr__", site.line)
+            return (x,)
+        if kind is np.ndarray and x.dtype.kind != "O":
+            if x.nbytes > MOST_BYTES:
+                raise site.refusal(f"reads {site.name}, too large to compare. Pass it in.")
+            return x.shape, x.dtype, self.watch.array(x, site)
+        if kind is FunctionType:
+            return self._function(x, number, site)
+        if kind in PARTS or hasattr(kind, "stands_for"):
+            names = PARTS.get(kind, ["stands_for"])
+            self._queue += [((number, name), getattr(x, name, None), site) for name in names]
+            return kind
+        if isinstance(x, type):  # it may be called
+            self._class(x, site)
+            makers = [vars(base).get(name) for base in _own_bases(x) for name in MAKERS]
+            self._queue += [(number, f, site) for f in makers if not hasattr(x, "_fields")]
+            return (x,)
+        return self._instance(x, number, site)
+
+    def _instance(self, x: Any, number: int, site: Site) -> object:
+        kind = type(x)
+        self._class(kind, site)
+        space = getattr(x, "__dict__", {})
+        if isinstance(x, Tensor):
+            if x.op is not None:
+                raise site.refusal(f"reads {site.name}, which has a graph. Use its .detach().")
+            self.tensors.append(x)
+            self.watch.entry(space, "requires_grad", site)
+            self._attributes(number, space, [n for n in space if n not in FIELDS], site)
+            return kind, x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight
+        if isinstance(x, BASES[1:-1]):
+            if len(x) + len(self._queue) > MOST_VALUES:
+                raise site.refusal(f"reads {site.name}, too long to compare. Make it an array.")
+            self._queue += [(number, item, site) for item in self.watch.items(x, site)]
+        if hasattr(x, "__dict__"):
+            self.watch.attribute(x, "__class__", site)
+            # The library finds weights in any attribute, and a dataclass compares all of them.
+            reads_all = any(map(is_ours, kind.__mro__)) or hasattr(kind, "__dataclass_fields__")
+            self.watch.namespace(x, site, with_values=reads_all)
+            read = [n for n in space if reads_all and not self._is_unread(n, space[n])]
+            self._attributes(number, space, space, site, read, is_watched=reads_all)
+            if any(map(is_ours, kind.__mro__)) and not space.get("built_with"):
+                self._queue.append((number, getattr(kind, "build", None), site))
+                self.may_build = self.may_build or hasattr(kind, "build")
+        return kind
+
+    def _is_unread(self, name: str, x: object) -> bool:
+        is_for_building = name.endswith("_initializer") or isinstance(x, np.random.Generator)
+        return is_for_building or name in self._unread
+
+    def _class(self, kind: type, site: Site) -> None:
+        if kind in self._classes or kind in BASES:
+            return
+        self._classes.add(kind)
+        ours = [base for base in kind.__mro__ if is_ours(base)]
+        for base in ours:
+            self._attributes(base, vars(base), sorted(EFFECTS & vars(base).keys()), site, (), True)
+        for base in _own_bases(kind):
+            space, is_record = vars(base), hasattr(base, "__dataclass_fields__")
+            if hasattr(base, "_fields") and "_make" in space:  # Python's code for a named tuple
+                continue
+            is_python = "__dict__" in space or "__slots__" in space or base.__base__ not in BASES
+            if not is_python or type(base).__name__ not in ("type", "ABCMeta") or _is_opaque(base):
+                raise _unknown(site, kind)
+            self.watch.namespace(base, site, with_values=True)
+            self.has_own_code = True
+            read = [
+                name
+                for name, x in space.items()
+                if name not in self._unread
+                if (callable(x) and not (is_record and name in DATACLASS) if name[:2] == "__" else
+                    any(hasattr(parent, name) for parent in ours))
+            ]  # fmt: skip
+            self._attributes(base, space, space, site, read, is_watched=True)
+            if any(isinstance(x, classmethod) and n not in UNREAD for n, x in space.items()):
+                self._queue.append((base, kind, site))
+
+    def _attributes(
+        self,
+        owner: Hashable,
+        space: Any,
+        names: Iterable[str],
+        site: Site,
+        read: Collection[str] = (),
+        is_watched: bool = False,
+    ) -> None:
+        """Follow those that are `read` now, and the others when they are mentioned."""
+
+        def follow(name: str) -> None:
+            there = Site(self.lines.get(name, site.line), name)
+            x = space[name] if is_watched else self.watch.entry(space, name, there)
+            self._queue.append(((owner, name), x, there))
+
+        for name in names:
+            if name in read or name in self.lines:
+                follow(name)
+            else:
+                self._dormant[name].append(partial(follow, name))
+
+    def _mention(self, name: str, line: str) -> None:
+        if name in ("tofile", "dump"):
+            raise Site(line).refusal(f"writes a file. {ADVICE['']}")
+        self.lines.setdefault(name, line)
+        if name in ALSO_READS:
+            self._mention(ALSO_READS[name], line)
+        for follow in self._dormant.pop(name, ()):
+            follow()
+
+    def _function(self, f: FunctionType, number: int, site: Site) -> object:
+        code = f.__code__
+        cells = dict(zip(code.co_freevars, f.__closure__ or (), strict=True))
+        cells.pop("__class__", None)  # for `super()`
+        if is_ours(f):
+            if f.__name__ in EFFECTS:
+                raise _unknown(site, f)
+            held = [getattr(cell, "cell_contents", None) for cell in cells.values()]
+            self._queue += [(number, x, site) for x in held]
+            return code
+        if code.co_filename.startswith(LIBRARIES):
+            raise _unknown(site, f)
+        self.has_own_code = True
+
+        def at(line: int, name: str) -> Site:
+            is_installed = code.co_filename.startswith(INSTALLED) and site.line[-1].isdigit()
+            return site if is_installed else Site(f"{code.co_filename}:{line}", name)
+
+        start = at(code.co_firstlineno, f"a default of {f.__name__}")
+        self.watch.attribute(f, "__code__", start)
+        for name in ("__defaults__", "__kwdefaults__"):
+            self._queue.append((number, self.watch.attribute(f, name, start), start))
+        self.watch.namespace(f, start, with_values=False)
+        self._attributes(number, vars(f), vars(f), start)
+        for kind, (name, *rest), line in uses(code, code.co_filename, tuple(cells)):
+            here = at(line, ".".join([name, *rest]))
+            if kind == "refused":
+                raise here.refusal(name)
+            if kind == "store":
+                self.lines[name] = here.line
+            if kind in ("store", "attribute"):
+                self._mention(name, here.line)
+                continue
+            if kind == "cell":
+                x = self.watch.attribute(cells[name], "cell_contents", here)
+            elif (x := self.watch.entry(f.__globals__, name, here)) is MISSING:
+                x = self.watch.entry(vars(builtins), name, here)
+            while isinstance(x, ModuleType) and rest and rest[0] in vars(x):
+                x = self.watch.entry(vars(x), rest.pop(0), here)
+            if isinstance(x, type) and rest and not is_pure(x):  # only looked into, not called
+                self._class(x, here)
+                x = id(x)
+            self._queue.append((number, x, here))
+        return code
+
+
+DATACLASS = ("__eq__", "__hash__", "__setattr__", "__delattr__", "__replace__")
+
+
+def _own_bases(kind: type) -> list[type]:
+    return [x for x in kind.__mro__ if x not in BASES and not is_ours(x) and not _is_mixin(x)]
+
+
+def _is_mixin(base: type) -> bool:
+    return base.__module__ in ("numpy.lib.mixins", "abc", "typing")
+
+
+def _is_opaque(base: type) -> bool:
+    """Whether its objects keep something that is not among their attributes."""
+    is_written_in_c = bool(base.__flags__ & 1 << 8) or not base.__flags__ & 1 << 9
+    return is_written_in_c or bool(vars(base).get("__slots__"))
+
+
+def _unknown(site: Site, x: Any) -> NotReplayable:
+    about = f"{site.name} {x.__module__}".lower()
+    advice = next(text for word, text in ADVICE.items() if word in about)
+    return site.refusal(f"uses {site.name}, which a replay cannot repeat. {advice}")

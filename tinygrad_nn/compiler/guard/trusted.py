@@ -1,0 +1,112 @@
+"""The code that the guard takes on trust: some of Python, most of NumPy, and this library."""
+
+import builtins
+import contextlib
+import functools
+import gc
+import itertools
+import math
+import operator
+import os
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn import random
+from tinygrad_nn.autograd import Op
+from tinygrad_nn.autograd.protocols import NUMPY
+from tinygrad_nn.support.warning import LIBRARIES
+
+_PURE = {
+    builtins: "abs all any bool callable dict divmod enumerate filter float frozenset int iter len "
+    "isinstance list map max min next pow range reversed round set slice sorted sum super tuple "
+    "zip",
+    np: "arange array asarray dtype errstate eye finfo full identity iinfo indices ones tri zeros "
+    "tril_indices triu_indices bool_ float16 float32 float64 int8 int16 int32 int64 uint8",
+    functools: "partial reduce",
+    itertools: "accumulate chain combinations islice pairwise product repeat",
+    operator: "add itemgetter matmul mul neg sub truediv",
+    random: "normal uniform",
+    math: " ".join(name for name in vars(math) if not name.startswith("_")),
+}
+PURE = {id(getattr(module, name)) for module, names in _PURE.items() for name in names.split()}
+
+# Functions and methods of ours or NumPy's that print, write files or change a setting.
+EFFECTS = {"fit", "evaluate", "summary", "gradcheck", "set_floatx", "load_model", "empty_like"}
+EFFECTS |= {"save", "save_model", "savez", "savez_compressed", "savetxt", "print"}
+PARTS = ("autograd", "nn", "dispatch", "data", "tf", "compiler.jit", "support.advice")
+MODULES = tuple(f"tinygrad_nn.{part}." for part in PARTS)
+FILES = tuple(
+    LIBRARIES[0] + part.replace(".", os.sep) + end for part in PARTS for end in (os.sep, ".py")
+)
+
+
+def is_pure(x: object) -> bool:
+    """Whether calling it does nothing but compute from its arguments."""
+    if isinstance(x, np.ufunc):
+        return "O" * x.nin + "->" + "O" * x.nout not in x.types or len(x.types) > 1  # frompyfunc
+    if isinstance(x, type(np.sum)):
+        return x.__name__ not in EFFECTS
+    is_error = isinstance(x, type) and issubclass(x, Exception) and x.__module__ == "builtins"
+    return is_error or id(x) in PURE
+
+
+def is_ours(x: type | FunctionType) -> bool:
+    if isinstance(x, type):
+        return f"{x.__module__}.".startswith(MODULES)
+    return x.__code__.co_filename.startswith((*FILES, contextlib.__file__))
+
+
+class Library:
+    """The library as it was imported. Whatever is put into it later is the user's code."""
+
+    def __init__(self) -> None:
+        self._noted: dict[int, dict[Any, Any]] = {}
+        self._copies: list[dict[Any, Any]] = []
+        self._code: dict[FunctionType, CodeType] = {}
+
+    def note(self) -> None:
+        """Take in the parts that have been imported since the last call."""
+        modules = [x for name, x in list(sys.modules.items()) if f"{name}.".startswith(MODULES)]
+        modules = [x for x in modules if "__file__" in vars(x)]  # the rest only list others' names
+        members = [x for module in modules for x in vars(module).values()]
+        spaces = {id(NUMPY): NUMPY} | {id(module): vars(module) for module in modules}
+        for x in [*members, *NUMPY.values()]:
+            if isinstance(x, type) and is_ours(x):
+                spaces[id(x)] = gc.get_referents(vars(x))[0]  # the dict behind the read-only view
+            elif isinstance(x, Op) and id(x) not in self._noted:
+                # Python 3.13 hides an object's first dict from `contents`.
+                spaces[id(x)] = x.__dict__ = dict(vars(x).items())
+        for key in [key for key in spaces if key not in self._noted]:
+            self._noted[key] = space = spaces[key]
+            self._copies.append(dict(space))
+            self._code |= {f: f.__code__ for f in space.values() if isinstance(f, FunctionType)}
+        self._spaces = tuple(self._noted.values())
+        self.parts = {id(x) for x in [*members, *NUMPY.values()] if isinstance(x, Op | ContextVar)}
+        self._modes = list({x: None for x in members if isinstance(x, ContextVar)})
+
+    def contents(self) -> list[object]:
+        """Every value in it. No other way to list them is quick enough to use in each step."""
+        return gc.get_referents(*self._spaces)
+
+    def modes(self) -> tuple[object, ...]:
+        """The settings in force, such as `no_grad`."""
+        return tuple(map(ContextVar.get, self._modes))
+
+    def patches(self) -> Iterator[tuple[object, object]]:
+        """Each place that has been changed, and what it holds now."""
+        for number, (space, old) in enumerate(zip(self._spaces, self._copies, strict=True)):
+            if len(space) != len(old) or any(map(operator.is_not, space.values(), old.values())):
+                for name in old | space:
+                    x = space.get(name)
+                    is_pythons = isinstance(x, ModuleType) or str(name).startswith("__")
+                    if x is not old.get(name) and (callable(x) or not is_pythons):
+                        yield (number, name), x
+        yield from ((code, f) for f, code in self._code.items() if f.__code__ is not code)
+
+
+LIBRARY = Library()

@@ -1,0 +1,268 @@
+"""`tn.jit`: replay a step of one's own, for as long as the guard holds."""
+
+import functools
+import math
+import threading
+from collections.abc import Callable, Hashable
+from types import MethodType
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from tinygrad_nn import random
+from tinygrad_nn.autograd import Op, Tensor
+from tinygrad_nn.compiler import rehearsal
+from tinygrad_nn.compiler.effects import Cell, Effects, Mirror, gradient_states
+from tinygrad_nn.compiler.engines.replay import Replay, has_native_engine
+from tinygrad_nn.compiler.guard.guard import ATOMS, FIELDS, Guard
+from tinygrad_nn.compiler.guard.trusted import LIBRARY
+from tinygrad_nn.compiler.guard.watch import NotReplayable
+from tinygrad_nn.compiler.plan.recording import Plan, plan_of
+from tinygrad_nn.compiler.rehearsal import Patience, Rehearsal, remembered
+from tinygrad_nn.compiler.trace.program import TraceError
+from tinygrad_nn.compiler.trace.tracer import Item, Tracer
+from tinygrad_nn.dispatch import Array, DuckArray
+from tinygrad_nn.support.nested import CONTAINERS, Nest, map_leaves, paths
+
+CASES_KEPT = 16
+Maker = Callable[[Mirror, list[Array]], Any]  # makes one of a step's results, after a replay
+
+
+class Recording(NamedTuple):
+    plan: Plan
+    effects: Effects
+    cells: list[Cell]
+    results: list[Array]  # blanks
+    makers: Nest
+
+
+class Case(NamedTuple):
+    """A guard, and for each state of the gradients a way to replay, or the reason for none."""
+
+    guard: Guard
+    ways: dict[Hashable, "Way | str"]
+
+
+class Way:
+    def __init__(self, recording: Recording, tensors: list[Tensor]) -> None:
+        self.recording, self.engine = recording, "numba" if has_native_engine() else "numpy"
+        self.mirror = Mirror(tensors, recording.cells, recording.results)
+        self.replay = Replay(recording.plan, self.engine, self.mirror.state, 1)
+        self.floats = [x for x in self.mirror.state.vectors if x.dtype.kind == "f"]
+
+    def run(self, tensors: list[Tensor], arrays: list[Array]) -> Nest:
+        mirror, generator = self.mirror, random.generator()
+        if tensors is not mirror.tensors:
+            mirror.reflect(tensors)
+        mirror.take()
+        for place, array in zip(self.replay.batches, arrays, strict=True):
+            place[...] = array
+        stream = generator.bit_generator.state if self.recording.plan.drawn else None
+        try:
+            is_fine = not self.replay.run(1, generator)[0]
+        except (IndexError, np.linalg.LinAlgError):
+            is_fine = False
+        except BaseException:  # such as Ctrl-C, with the state half made
+            mirror.forget()
+            raise
+        if not all(map(math.isfinite, map(np.vdot, self.floats, self.floats))):
+            made = [*self.recording.effects.changed, *range(len(mirror.cells), len(mirror.arrays))]
+            is_fine = is_fine and all(np.isfinite(mirror.arrays[place]).all() for place in made)
+        if not is_fine:  # the Tensors are untouched, so the step itself can say what is wrong
+            mirror.forget()
+            if stream:
+                generator.bit_generator.state = stream
+            raise NotReplayable("A value was out of range or not finite in this call.")
+        mirror.give(self.recording.effects)
+        return map_leaves(lambda make: make(mirror, arrays), self.recording.makers)
+
+
+class jit:
+    """`step`, with the same results and effects, but recorded once and replayed as native code.
+
+    A step that could not be replayed faithfully just runs. After each call, `engine` says which
+    happened, and `why_eager` gives the line at fault.
+
+    >>> w = Tensor(1.0)
+    >>> @jit
+    ... def step(x):
+    ...     ((w * x).sum() ** 2).backward()
+    ...     w.data -= 0.125 * w.grad
+    >>> for _ in range(3):
+    ...     step(np.ones(1))
+    >>> w.item(), step.why_eager
+    (0.421875, None)
+    """
+
+    __slots__ = ("stands_for", "engine", "why_eager", "_cases", "_patience", "_turn", "__dict__")
+
+    def __init__(self, step: Callable[..., Any]) -> None:
+        if not callable(step):
+            raise TypeError(f"jit takes a function, as in jit(step), not {step!r:.60}.")
+        functools.update_wrapper(self, step, updated=())
+        self.stands_for, self.engine, self._patience = step, "eager", Patience()
+        self.why_eager: str | None = None
+        self._cases: list[tuple[Hashable, Case]] = []  # the latest first
+        self._turn = threading.Lock()  # the replays' memory serves one thread at a time
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if not rehearsal.current.get() and self._turn.acquire(blocking=False):
+            try:
+                return self._replayed((args, options))
+            except NotReplayable as reason:
+                self.engine, self.why_eager = "eager", str(reason)
+                self._patience.earn(1, by_replay=False)
+            finally:
+                self._turn.release()
+        return self.stands_for(*args, **options)
+
+    def _replayed(self, given: Nest) -> Nest:
+        arrays: list[Array] = []
+        passed: list[Tensor] = []
+        objects: list[object] = []
+        signature = _signature(given, arrays, passed, objects), LIBRARY.modes()
+        guard, ways = self._case(signature, objects)
+        if guard.refusal:
+            raise NotReplayable(guard.refusal)
+        tensors = list(dict.fromkeys(guard.tensors + passed)) if passed else guard.tensors
+        states = gradient_states(tensors), *[list(map(id, tensors)).index(id(x)) for x in passed]
+        if states not in ways:
+            self._check_patience()
+            key = guard.key, signature, states
+            try:
+                record = functools.partial(self._record, guard, tensors, given, arrays)
+                ways[states] = Way(remembered(key, record, self._patience), tensors)
+            except NotReplayable as reason:
+                ways[states] = str(reason)
+        if isinstance(way := ways[states], str):
+            raise NotReplayable(way)
+        result = way.run(tensors, arrays)
+        self.engine, self.why_eager = way.engine, None
+        self._patience.earn(1, by_replay=True)
+        return result
+
+    def _case(self, signature: Hashable, objects: list[object]) -> Case:
+        for place, (known, case) in enumerate(self._cases):
+            if known == signature and case.guard.watch.holds():
+                if place:
+                    self._cases.insert(0, self._cases.pop(place))
+                return case
+        self._check_patience()
+        self._patience.spend(Patience.TO_GUARD)
+        with rehearsal.LOCK:
+            case = Case(Guard((self.stands_for, *objects)), {})
+        self._cases = [(signature, case), *self._cases[: CASES_KEPT - 1]]
+        return case
+
+    def _check_patience(self) -> None:
+        if self._patience.left <= 0:
+            guard, ways = self._cases[0][1]
+            reasons = [guard.refusal, *(way for way in ways.values() if isinstance(way, str))]
+            code = getattr(self.stands_for, "__code__", None)
+            line = f"{code.co_filename}:{code.co_firstlineno}" if code else "The step"
+            raise NotReplayable(next(filter(None, reasons), "") or guard.keeps_changing(line))
+
+    def _record(
+        self, guard: Guard, tensors: list[Tensor], given: Nest, arrays: list[Array]
+    ) -> Recording:
+        cells: list[Cell] = [("_value", (n,)) for n in range(len(tensors))]
+        cells += [("_grad", (n,)) for n, x in enumerate(tensors) if x._grad is not None]
+        for x in tensors[len(guard.tensors) :]:
+            if names := (vars(x).keys() - FIELDS) & guard.lines.keys() - {"name"}:
+                raise NotReplayable(f"The step reads .{min(names)} of an argument. Pass that in.")
+        trial = Rehearsal(guard, tensors, cells)
+        batch, kept = list(map(trial.recorder.input, arrays)), list[Tracer]()
+
+        def maker(x: Any) -> Maker:
+            if id(x) in trial.fields or any(x is tracer for tracer in batch):
+                number = list(map(id, tensors + batch)).index(id(x))
+                return lambda mirror, arrays: (mirror.tensors + arrays)[number]
+            if type(x) in ATOMS or isinstance(x, np.generic):
+                return lambda mirror, arrays: x
+            if isinstance(x, Tensor):
+                updated = (tensors[trial.cells[place][1][0]] for place in effects.changed)
+                trains = effects.last_pass or any(w.requires_grad for w in updated)
+                return _tensor_maker(x, maker(trial.recorder.plain(x.value)), bool(trains))
+            if isinstance(x, Item):
+                make = maker(x.tracer.reshape(()))
+                return lambda mirror, arrays: make(mirror, arrays).item()
+            if not isinstance(x, Tracer | np.ndarray) or id(x) in guard.objects:
+                raise TraceError(f"It returns a {type(x).__name__}. Return new arrays or Tensors.")
+            kept.append(trial.recorder.plain(x))
+            place = len(trial.cells) + len(kept) - 1
+            return lambda mirror, arrays: mirror.copiers[place]()
+
+        with trial.running():
+            tracers = iter(batch)
+            args, options = map_leaves(lambda x: next(tracers) if _is_array(x) else x, given)
+            before = [(place, id(x)) for place, x in paths((args, options))]
+            result = self.stands_for(*args, **options)
+            if before != [(place, id(x)) for place, x in paths((args, options))]:
+                raise TraceError("It changes a list or dict that it was given. Return a new one.")
+            values, effects = trial.finish()
+            makers = map_leaves(maker, result)
+            blanks = [np.zeros(x.shape, x.dtype) for x in kept]
+            state = trial.inputs + list(map(trial.recorder.input, blanks))
+            plan = plan_of(trial.recorder, state, batch, values + kept, trial.doubt())
+        return Recording(plan, effects, trial.cells, blanks, makers)
+
+
+def _is_array(x: object) -> bool:
+    is_plain = (type(x) is np.ndarray and x.ndim > 0) or isinstance(x, np.generic)
+    return is_plain and x.dtype.kind in "biuf"  # type: ignore[attr-defined]
+
+
+def _signature(x: Nest, arrays: list[Array], tensors: list[Tensor], objects: list[Any]) -> Any:
+    """What a recording depends on in the arguments, which are sorted into the three lists."""
+    kind = type(x)
+    if _is_array(x):
+        arrays.append(x)
+        return x.shape, x.dtype
+    if kind is tuple or kind is list or (isinstance(x, tuple) and hasattr(x, "_make")):
+        return kind, *[_signature(item, arrays, tensors, objects) for item in x]
+    if kind is dict:
+        return kind, *[(key, _signature(x[key], arrays, tensors, objects)) for key in x]
+    if kind in ATOMS:
+        return kind, repr(x)
+    if isinstance(x, Tensor) and x.op is None and not isinstance(x._value, DuckArray):
+        tensors.append(x)
+        return kind, x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight, x.name
+    if isinstance(x, (DuckArray, *CONTAINERS)):
+        raise NotReplayable(
+            f"An argument is a {kind.__name__} that cannot be recorded: one with a graph, or "
+            "inside a transform. Put jit around the whole step, as in jit(grad(f))."
+        )
+    objects.append(x)
+    return id(x)
+
+
+def _no_graph(*args: Any) -> NoReturn:
+    raise ValueError("A step under tn.jit keeps no graph. Call backward() inside the step.")
+
+
+_REPLAYED = Op("jit", _no_graph, _no_graph, pure=True)
+
+
+def _tensor_maker(x: Tensor, make_value: Maker, trains: bool) -> Maker:
+    if x.requires_grad and not (x.op and trains):
+        raise TraceError(
+            "It returns a Tensor whose graph may be needed. Put backward() and the update inside "
+            "the step, or compute under tn.no_grad()."
+        )
+    precision, is_tracked, name = x.precision, bool(x.requires_grad), x.name
+
+    def make(mirror: Mirror, arrays: list[Array]) -> Tensor:
+        out = Tensor.holding(make_value(mirror, arrays), precision)
+        out.name = name
+        if is_tracked:  # a second backward pass must not go missing without a word
+            out.requires_grad, out.op, out.inputs = True, _REPLAYED, (_ANY_WEIGHT,)
+            out.input_values = (_ANY_WEIGHT.value,)
+        return out
+
+    return make
+
+
+_ANY_WEIGHT = Tensor(0.0)
