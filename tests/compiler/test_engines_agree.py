@@ -21,11 +21,17 @@ def adapted():
     return layer
 
 
+def with_a_skip():
+    x = nn.Input(5)
+    return [nn.Model(x, np.concatenate([x, nn.Dense(2, "tanh")(x) * 2], axis=1))]
+
+
 def case(layers=list, x=VECTORS, y=NUMBERS, last=None, fit=None, dtype="float32", **compile):
     return layers, x, y, last, fit or {}, dtype, compile
 
 
 CASES = {
+    "functional": case(with_a_skip),
     **{name: case(last=name) for name in nn.activations.BY_NAME},
     "float64": case(
         lambda: [nn.Dense(4, "tanh"), nn.Dense(4, "elu")], last="softmax", dtype="float64"

@@ -286,7 +286,6 @@ def test_pytorchs_order_of_arguments():
         (lambda: net().conpile, "'compile'"),
         (lambda: net().compile(lost="mse"), "choices are: .*loss"),
         (lambda: net().compile("mse"), "Unknown optimizer"),
-        (lambda: net().compile("adam"), "needs a loss"),
         (lambda: net(engine="nunba"), "'numba'"),
         (lambda: net(metrics=["acuracy"]), "'accuracy'"),
         (lambda: net(metrics=[nn.Recall(), nn.Recall(0.2)]), "name="),
@@ -312,7 +311,7 @@ def test_pytorchs_order_of_arguments():
         (lambda: nn.Sequential([nn.Dense]), "Expected a layer"),
         (lambda: nn.Sequential([nn.Dense(1, name="a"), nn.ReLU(name="a")]), "named 'a'"),
         (lambda: nn.Sequential([nn.Dense(1, name="hidden")]).get_layer("hiden"), "'hidden'"),
-        (lambda: nn.Dense(1)(nn.Input((2,))), "Sequential"),
+        (lambda: net().compile("adam", "mse", ["mae"]), "metrics="),
     ],
 )
 def test_slips_are_answered_with_the_fix(slip, message):

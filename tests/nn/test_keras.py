@@ -151,7 +151,9 @@ def concrete(base):
 
 
 def test_every_built_in_has_a_case():
-    assert concrete(nn.Layer) == {type(case.make(nn)) for case in cases.LAYERS.values()}
+    assert concrete(nn.Layer) - {nn.Model} == {
+        type(case.make(nn)) for case in cases.LAYERS.values()
+    }
     assert concrete(nn.Loss) == {type(make(nn)) for make, *_ in cases.LOSSES.values()}
     assert set(cases.ACTIVATIONS.split()) == set(nn.activations.BY_NAME)
     optimizers = {type(nn.optimizers.get(make(nn))) for make in cases.OPTIMIZERS.values()}

@@ -118,6 +118,8 @@ class Op:
                 values.append(x.value)
                 first = x if first is None else first
                 tracked = tracked or x.requires_grad
+            elif hasattr(x, "defer_call"):  # an `nn.Input`, which has no value yet
+                return x.defer_call(self, inputs, options)
             else:
                 values.append(as_constant(x))
         if first is None:  # no Tensors, so nothing to record: this is how rules run on arrays

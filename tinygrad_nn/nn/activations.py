@@ -14,7 +14,9 @@ Function = Callable[..., Any]
 
 
 def as_tensor(x: Any) -> Tensor:
-    return x if isinstance(x, Tensor) else Tensor(x, requires_grad=False)
+    return (
+        x if isinstance(x, Tensor) or hasattr(x, "defer_call") else Tensor(x, requires_grad=False)
+    )
 
 
 def linear(x: Any) -> Tensor:

@@ -17,7 +17,8 @@ def check_model(model: Learner, x: Any, y: Any, **options: Any) -> Report:
     for layer in wide.walk():
         layer.dtype = "float64"
     data = wide.read_examples(x, y)
-    x, y = data[range(len(data))]
+    batch = data[range(len(data))]
+    x, y = batch if isinstance(batch, tuple) else (batch, None)
 
     weights: dict[str, Tensor] = {}
     for number, weight in enumerate(wide.trainable_weights):

@@ -11,37 +11,95 @@ from tinygrad_nn.autograd.recipes import keeps_all
 from tinygrad_nn.data.checks import refuse
 from tinygrad_nn.data.classes import decide
 from tinygrad_nn.data.dataset import Dataset
-from tinygrad_nn.data.reading import named_columns, read
+from tinygrad_nn.data.reading import check_paired, named_columns, read
 from tinygrad_nn.dispatch import DuckArray
 from tinygrad_nn.nn.layers import Embedding, Layer
 from tinygrad_nn.nn.losses import Crossentropy, Loss
 from tinygrad_nn.nn.outputs import range_of
-from tinygrad_nn.support.nested import Nest
+from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 
 
 def features(model: Layer, X: Any, rows: int | None = None) -> Dataset:
     """X alone. `rows` is how many examples there should be, where that is known."""
-    dtype, first = np.dtype(model.dtype), model.first_layer
-    x = read(X, "X", dtype, model.columns or first.columns)
-    expected = model.input_shape[1:] if model.input_shape else None
+    graph = model.layer_graph
+    if graph and len(given := graph.arranged(X)) > 1:
+        parts = {
+            name: _one_input(*graph.entrance(n), given[n], f"The input {name}", rows)
+            for n, name in enumerate(graph.names(graph.inputs))
+        }
+    elif not graph and are_several(model, X, rows):
+        keys = X if isinstance(X, dict) else range(len(X))
+        parts = {key: plain(X[key], f"X[{key!r}]", model) for key in keys}
+    else:
+        return _one_input(model, model.first_layer, given[0] if graph else X, "X", rows)
+
+    check_paired(*parts_of(X))
+    if len(set(map(len, parts.values()))) > 1:
+        shapes = {name: part.arrays[0].shape for name, part in parts.items()}
+        raise ValueError(f"The inputs must have the same number of rows, but are {shapes}.")
+    x = {name: part.nest for name, part in parts.items()}
+    is_dict = isinstance(graph.inputs if graph else X, dict)
+    return Dataset(x if is_dict else [*x.values()], [part.dtypes for part in parts.values()])
+
+
+def _one_input(model: Layer, first: Layer, X: Any, name: str, rows: int | None) -> Dataset:
+    dtype, shape = np.dtype(model.dtype), model.input_shape
+    if isinstance(shape, list | dict):
+        raise ValueError(f"{model.name} takes several inputs, of the shapes {shape}.")
+    x = read(X, name, dtype, model.columns or first.columns)
     if isinstance(first, Embedding):
         first.check_tokens(x)
-    if expected is None:
+    if shape is None:
         x = x[:, None] if x.ndim == 1 and not isinstance(first, Embedding) else x
-    elif x.shape[1:] + (1,) == expected:
+    elif x.shape[1:] + (1,) == shape[1:]:
         x = x[..., None]
-    elif x.ndim == len(expected) and rows in (None, 1):
+    elif x.ndim == len(shape) - 1 and rows in (None, 1):
         x = x[None]  # a single example
-    elif x.ndim != len(expected) + 1:
-        raise ValueError(f"X has shape {x.shape}, but the model takes {model.input_shape}.")
-    if model.declared_input and not _fits(x.shape, model.declared_input.shape):
-        raise ValueError(f"X has shape {x.shape}, but the model takes {model.input_shape}.")
+    declared = model.declared_input
+    if (shape and x.ndim != len(shape)) or (declared and not declared.allows(x.shape)):
+        raise ValueError(f"{name} has shape {x.shape}, but the model takes {shape}.")
     keeps_integers = x.dtype.kind in "iu" and first.takes_integers
     return Dataset(x, np.int64 if keeps_integers else dtype)
 
 
-def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
-    return all(wanted in (None, n) for n, wanted in zip(shape, declared, strict=True))
+def plain(data: Any, name: str, model: Layer) -> Dataset:
+    """An array, or a nest of arrays, of which the model says nothing."""
+    if isinstance(data, dict) or _is_list_of_arrays(data):
+        nest = map_leaves(lambda x: read(x, name, np.dtype(model.dtype)), data)
+    else:
+        nest = read(data, name, np.dtype(model.dtype))
+    return Dataset(nest, [np.int64 if x.dtype.kind in "iu" else model.dtype for x in leaves(nest)])
+
+
+def _is_list_of_arrays(data: Any) -> bool:
+    return isinstance(data, list | tuple) and any(getattr(x, "ndim", 0) for x in leaves(data[:1]))
+
+
+def parts_of(*data: Any) -> list[Any]:
+    """The arrays and frames in these inputs and targets."""
+    return [x for given in data for x in (leaves(given) if _is_list_of_arrays(given) else [given])]
+
+
+def are_several(model: Layer, X: Any, rows: int | None = None) -> bool:
+    """Whether X holds several inputs. A list of arrays may also be the rows of one."""
+    if not isinstance(X, dict | list | tuple) or not X:
+        return False
+    if model.input_shape:
+        return isinstance(model.input_shape, list | dict)
+    if isinstance(X, dict):
+        return not (model.columns or model.first_layer.columns)
+    if not (model.first_layer.takes_integers and _is_list_of_arrays(X)):
+        return False
+    first, *others = (np.shape(x) for x in leaves(X))
+    is_table = len(first) == 1 and rows in (None, len(X))
+    return any(shape != first for shape in others) or (rows in (None, first[0]) and not is_table)
+
+
+def rows_in(y: Any) -> int | None:
+    """How many examples these targets seem to be for, before they are read."""
+    several = isinstance(y, dict) or (_is_list_of_arrays(y) and len(y) < len(leaves(y)[0]))
+    first: Any = next(iter(y.values() if isinstance(y, dict) else y), None) if several else y
+    return len(first) if isinstance(first, list | tuple) or getattr(first, "shape", ()) else None
 
 
 def has_names(model: Layer, x: Any) -> bool:
@@ -52,57 +110,60 @@ def has_names(model: Layer, x: Any) -> bool:
 
 def with_batch_axis(model: Layer, x: Any, y: Any) -> Nest:
     """A vector is one example, or one feature of many: the number of targets says which."""
-    if isinstance(x, DuckArray | dict) or np.ndim(x) != 1:
+    if isinstance(x, DuckArray) or model.layer_graph or are_several(model, x) or np.ndim(x) != 1:
         return x
     return features(model, x, np.size(y) if np.size(y) == len(x) else None).nest
 
 
 def inputs_of(data: Dataset) -> Dataset:
-    """The x of a data set of (x, y)."""
-    return Dataset(data.nest[0], data.dtypes[:1])
+    """The x of a data set of (x, y), or of x alone."""
+    x = arguments_for(data)[0]
+    return Dataset(x, data.dtypes[: len(leaves(x))])
 
 
-def labelled(model: Layer, loss: Loss, X: Any, y: np.ndarray) -> tuple[Dataset, Tensor]:
-    """X with its targets in the form that the loss takes; and the output for the first rows."""
-    x = features(model, X, len(y))
-    if len(x) != len(y):
-        raise ValueError(f"X has {len(x)} rows, but y has {len(y)}. Each row is one example.")
-    output = first_output(model, x)
+def arguments_for(data: Dataset) -> tuple[Nest, ...]:
+    """(x,), (x, y) or (x, y, sample_weight)."""
+    return data.nest if isinstance(data.nest, tuple) else (data.nest,)
+
+
+def targets(
+    model: Layer, x: Dataset, place: int, loss: Loss, y: np.ndarray, output: Tensor
+) -> np.ndarray:
+    """`y` in the form that the loss takes. `output`, at this `place`, is for the first rows."""
     y = loss.prepare(y, (len(y), *output.shape[1:]), output.dtype)
     with no_grad():
         loss(y[: len(output)], output)  # does this kind of output suit this loss?
     is_known = range_of(output).is_probability
-    if isinstance(loss, Crossentropy) and not (loss.from_logits or is_known) and _strays(model, x):
+    if (
+        isinstance(loss, Crossentropy)
+        and not (loss.from_logits or is_known)
+        and _strays(model, x, place)
+    ):
         raise ValueError(f"The model's output can leave [0, 1]. {loss.fix}")
-    return Dataset((x.nest, y), [x.dtypes, y.dtype]), output
+    return y
 
 
-def weighted(
-    data: Dataset, output: Tensor, loss: Loss, sample_weight: Any, class_weight: Any
-) -> Dataset:
-    """`data` with a weight for each row, if any are given."""
-    if sample_weight is None and class_weight is None:
-        return data
-    x, y = data.nest
+def row_weights(
+    loss: Loss, y: np.ndarray, output: Tensor, sample_weight: Any, class_weight: Any
+) -> np.ndarray:
     by_class = 1 if class_weight is None else _by_class(loss, y, output, class_weight)
-    weights = _checked_weights(sample_weight, y, by_class).astype(output.dtype)
-    return Dataset((x, y, weights), [data.dtypes, weights.dtype])
+    return _checked_weights(sample_weight, y, by_class).astype(output.dtype)
 
 
-def first_output(model: Layer, x: Dataset) -> Tensor:
+def first_output(model: Layer, x: Dataset) -> Nest:
     """The output for the first rows, with its whole recipe. Computing it builds the model."""
     rows = range(min(2, len(x)))
     with no_grad(), setting(keeps_all, True):
         output = model(x[rows], training=False)
-    if not isinstance(output, Tensor) or output.shape[:1] != (len(rows),):
-        raise TypeError(f"A model must return one Tensor with a row per example, not {output!r}.")
+    if any(not isinstance(y, Tensor) or y.shape[:1] != (len(rows),) for y in leaves(output)):
+        raise TypeError(f"A model must return Tensors with a row per example, not {output!r}.")
     return output
 
 
 def entries_per_example(model: Layer, x: Dataset) -> int:
     """How large the model's largest array is for each row, such as attention's table of scores."""
-    output = first_output(model, x)
-    found, unvisited = {output}, [output]
+    unvisited = leaves(first_output(model, x))
+    found, output = set(unvisited), unvisited[0]
     while unvisited:
         recipe = unvisited.pop().recipe
         for tensor in recipe.inputs if recipe else ():
@@ -116,30 +177,26 @@ def entries_per_example(model: Layer, x: Dataset) -> int:
 
 @no_grad()
 @np.errstate(all="ignore")
-def _strays(model: Layer, x: Dataset) -> bool:
+def _strays(model: Layer, x: Dataset, place: int) -> bool:
     """Whether other weights would take the output outside [0, 1]. One example of that is proof."""
     generator, twin = np.random.default_rng(0), model.copy_with({})
     for _ in range(8):
         for weight in twin.parameters():
             weight.data = generator.normal(0, 3, weight.shape)
-        if np.any(abs(twin(x[range(min(2, len(x)))], training=False).value - 0.5) > 0.501):
+        output = leaves(twin(x[range(min(2, len(x)))], training=False))[place]
+        if np.any(abs(output.value - 0.5) > 0.501):
             return True
     return False
 
 
-def validation_cut(model: Layer, loss: Loss, data: Dataset, fraction: float) -> int:
-    """Where Keras's `validation_split` cuts: it holds out the last rows, before any shuffling."""
-    cut = int(len(data) * (1 - fraction))
-    if not 0 < cut < len(data):
-        raise ValueError(f"validation_split={fraction} of {len(data)} rows leaves a side empty.")
-    output, y = first_output(model, inputs_of(data)), data.nest[1]
+def check_cut(cut: int, loss: Loss, y: np.ndarray, output: Tensor) -> None:
+    """Keras's `validation_split` holds out the last rows, before any shuffling."""
     has_classes = loss.is_classifier or np.isin(y, (0, 1)).all()
     if has_classes and len(lost := _classes_only_after(cut, _labels(loss, y, output), output)):
         raise ValueError(
             f"validation_split holds out the last rows, which leaves class {lost[0]:g} out of "
             "training. Shuffle X and y first, or pass validation_data."
         )
-    return cut
 
 
 def _classes_only_after(cut: int, labels: np.ndarray, output: Tensor) -> Any:

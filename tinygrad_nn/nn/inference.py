@@ -17,6 +17,8 @@ BATCHES_TO_REPAY_RECORDING = 32
 
 def batch_size_for(model: Learner, x: Dataset) -> int:
     """Outside training, results do not depend on the batch size, so it is as large as pays."""
+    if not model.has_call:
+        return 32
     widest = examples.entries_per_example(model, x)
     least = 256 if widest <= 4096 else min(32, MOST_ENTRIES // widest)
     return max(least, ENOUGH_ENTRIES // widest, 1)
@@ -31,7 +33,8 @@ def start(
     job = Job(step, data, whole_number("batch_size", size))
     if len(data) // job.batch_size < BATCHES_TO_REPAY_RECORDING:
         return Runner(model), job
-    examples.first_output(model, x)  # builds the model, and lets its layers check real values
+    if model.has_call:
+        examples.first_output(model, x)  # builds the model, and lets its layers check real values
     return runner_for(model, [job]), job
 
 

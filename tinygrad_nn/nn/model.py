@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn import random
+from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.checking import Report
 from tinygrad_nn.data.classes import decide
@@ -20,23 +22,33 @@ from tinygrad_nn.nn.checking import check_model
 from tinygrad_nn.nn.compiled.runner import ENGINES, runner_for
 from tinygrad_nn.nn.component import Choice, number, whole_number
 from tinygrad_nn.nn.fit import Job, described, figures, fit
+from tinygrad_nn.nn.graph import Graph, graph_between
+from tinygrad_nn.nn.heads import heads_for
 from tinygrad_nn.nn.layers import Layer
+from tinygrad_nn.nn.layers.holder import unless_set
+from tinygrad_nn.nn.layers.inputs import as_input, shape_of
+from tinygrad_nn.nn.layers.placeholders import placeholders_in
 from tinygrad_nn.nn.outputs import Answers
-from tinygrad_nn.nn.picture import describe_model
+from tinygrad_nn.nn.picture import describe_model, table_of_layers
 from tinygrad_nn.nn.saving.models import save_model
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support.advice import OF_MODELS, missing, spellchecked
-from tinygrad_nn.support.nested import Nest, leaves
+from tinygrad_nn.support.nested import Nest, leaves, map_leaves, with_leaves
 from tinygrad_nn.support.progress import progress
 from tinygrad_nn.support.storage import FilePath
-from tinygrad_nn.support.text import did_you_mean, suggest, table
+from tinygrad_nn.support.text import did_you_mean, suggest
 from tinygrad_nn.viz.diagram import Diagram
 
 Data = Any  # an array, a list, a Tensor, a data frame or a series
 
 
 class Model(Learner):
-    """Use `Sequential`, or subclass this and write `call`.
+    """Call layers on an `Input` and name the two ends; or subclass this and write `call`.
+
+    >>> a, b = nn.Input((4,)), nn.Input((3,))
+    >>> joined = np.concatenate([nn.Dense(8, "relu")(a), b], axis=1)
+    >>> Model([a, b], nn.Dense(1)(joined)).predict([np.ones((5, 4)), np.ones((5, 3))]).shape
+    (5, 1)
 
     >>> class Line(Model):
     ...     def __init__(self):
@@ -52,36 +64,90 @@ class Model(Learner):
 
     history: History | None = None
 
+    def __init__(self, inputs: Nest = None, outputs: Nest = None, **options: Any) -> None:
+        super().__init__(**options)
+        if isinstance(inputs, Graph):  # as `get_config` gives it
+            self.layer_graph = inputs
+            self.rewire()
+        elif inputs is not None or outputs is not None:
+            ends = [
+                x[0] if isinstance(x, list | tuple) and len(x) == 1 else x
+                for x in (inputs, outputs)
+            ]
+            self.layer_graph = graph_between(*ends)
+            self.note_wiring(*ends)
+        if self.layer_graph:
+            self.dtype, self.output_shape = (
+                self.layer_graph.entrance(0)[0].dtype,
+                shape_of(self.output),
+            )
+            graph_inputs = leaves(self.input)
+            shape = shape_of(self.input if graph_inputs[1:] else graph_inputs[0])
+            self.declared_input = None if graph_inputs[1:] else shape
+            self._note_built(shape)
+
+    def call(self, x: Nest) -> Nest:
+        return self.layer_graph.run(x) if self.layer_graph else super().call(x)
+
+    has_call = property(lambda self: bool(self.layer_graph) or type(self).call is not Model.call)
+    inputs = unless_set(lambda self: leaves(self.input) if self.built else None)
+    outputs = unless_set(lambda self: leaves(self.output) if self.built else None)
+
+    def rewire(self) -> None:
+        if self.layer_graph:
+            self._wiring = self.layer_graph.placeholders()
+
+    @property
+    def first_layer(self) -> Layer:
+        is_sole = self.layer_graph and len(leaves(self.layer_graph.inputs)) == 1
+        return self.layer_graph.entrance(0)[1] if is_sole else self
+
+    def get_config(self) -> dict[str, Any]:
+        """The graph takes the place of the placeholders that the model was made from."""
+        config = super().get_config()
+        kept = {k: x for k, x in config.items() if not (placeholders_in(x) or isinstance(x, Graph))}
+        kept = {k: x for k, x in kept.items() if x is not None or k not in ("inputs", "outputs")}
+        is_wired = self.layer_graph and len(kept) < len(config)
+        return kept | ({"inputs": self.layer_graph, "outputs": None} if is_wired else {})
+
     @spellchecked
     def compile(
         self,
         optimizer: Choice = "rmsprop",
-        loss: Choice | None = None,
+        loss: Choice | Nest = None,
+        loss_weights: Nest = None,
+        metrics: Choice | Nest = None,
         *,
-        metrics: Choice | list[Choice] | None = None,
         engine: str = "auto",
     ) -> None:
         """Choose how to learn. `engine` is "auto", "eager", "numpy" or "numba".
+
+        For several outputs, `loss`, `loss_weights` and `metrics` are lists, or dicts by name.
 
         >>> nn.MLP([2, 3]).compile(nn.Adam(0.01), "mse", metrics=["mae"])
         """
         if engine not in ENGINES:
             raise ValueError(f"Unknown engine {engine!r}. {suggest(str(engine), ENGINES)}")
-        chosen = [metrics_module.get(metric) for metric in leaves(metrics or [])]
-        names = ["loss", *(metric.name for metric in chosen)]
-        if len(set(names)) < len(names):
-            raise ValueError(
-                f"Two of {names} share a name. Tell them apart with name=, as in "
-                "nn.Recall(name='a') or nn.metrics.Mean(loss, name='b')."
+        if any(isinstance(x, str) or callable(x) for x in leaves(loss_weights)):
+            raise TypeError("The third argument is loss_weights. Write metrics=[...].")
+        chosen = map_leaves(lambda x: x and metrics_module.get(x), metrics or [])
+        self.optimizer, self.loss = optimizers.get(optimizer), map_leaves(_loss_or_none, loss)
+        self.weights_of_losses = loss_weights and map_leaves(
+            partial(number, "A loss's weight"), loss_weights
+        )
+        self.output_metrics, self.metrics = chosen, list(filter(None, leaves(chosen)))
+        self.engine, self.output_heads = engine, None
+        if self.layer_graph or (self.chain and not isinstance(self.output_shape, list | dict)):
+            # Its outputs are known, so mistakes can be found now.
+            heads_for(
+                self, map_leaves(lambda _: None, self.layer_graph and self.layer_graph.outputs)
             )
-        self.optimizer, self.loss = optimizers.get(optimizer), losses.get(loss)
-        self.metrics, self.engine = chosen, engine
 
     @spellchecked
     def fit(
         self,
         x: Data,
-        y: Data,
+        y: Data = None,
         batch_size: int | None = 32,
         epochs: int = 1,
         verbose: int | str = 1,
@@ -110,10 +176,10 @@ class Model(Learner):
             self.optimizer.check_is_for(self.weights)
             held_out = None
             if validation_data is not None:
-                held_out = self._read_validation(validation_data)
+                held_out = self._read_validation(validation_data, y is not None)
             elif number("validation_split", validation_split, below=1):
                 plain = data if class_weight is None else self.read_examples(x, y, sample_weight)
-                cut = examples.validation_cut(self, self.loss, data, validation_split)
+                cut = self._validation_cut(data, validation_split)
                 data, held_out = data.part(slice(cut)), plain.part(slice(cut, None))
 
         fewest = max(layer.fewest_rows for layer in self.walk())
@@ -138,7 +204,9 @@ class Model(Learner):
             judges = self.loss, list(self.metrics)
             yield
             for job in jobs if judges != (self.loss, list(self.metrics)) else ():
-                self.read_examples(*job.data.nest)  # do the targets suit the new ones?
+                self.read_examples(
+                    *examples.arguments_for(job.data)
+                )  # do the targets suit the new ones?
             runner.take_state()
             history.engine, history.why_eager = runner.engine, runner.why_eager
 
@@ -155,8 +223,22 @@ class Model(Learner):
             print(f"Stopped after epoch {history.epoch[-1] + 1}  {described(latest)}")
         return history
 
-    def _read_validation(self, parts: Any) -> Dataset:
-        if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
+    def _validation_cut(self, data: Dataset, fraction: float) -> int:
+        cut = int(len(data) * (1 - fraction))
+        if not 0 < cut < len(data):
+            raise ValueError(
+                f"validation_split={fraction} of {len(data)} rows leaves a side empty."
+            )
+        if isinstance(data.nest, tuple) and self.loss and self.has_call:
+            outputs = examples.first_output(self, examples.inputs_of(data))
+            for head, y, output, _ in self._heads_of(outputs).paired(data.nest[1], outputs):
+                examples.check_cut(cut, head.loss or losses.Loss(), y, output)
+        return cut
+
+    def _read_validation(self, parts: Any, has_y: bool) -> Dataset:
+        if not has_y and not isinstance(parts, tuple):
+            parts = (parts,)
+        if not isinstance(parts, tuple | list) or len(parts) not in (1 + has_y, 2, 3):
             raise TypeError("validation_data is (X, y) or (X, y, sample_weight).")
         try:
             return self.read_examples(*parts)
@@ -167,7 +249,7 @@ class Model(Learner):
     def evaluate(
         self,
         x: Data,
-        y: Data,
+        y: Data = None,
         batch_size: int | None = None,
         verbose: int | str = 0,
         sample_weight: Data = None,
@@ -191,8 +273,8 @@ class Model(Learner):
         return list(found.values()) if len(found) > 1 else next(iter(found.values()))
 
     @spellchecked
-    def predict(self, x: Data, batch_size: int | None = None, verbose: int | str = 0) -> np.ndarray:
-        """The last layer's outputs, one row per example.
+    def predict(self, x: Data, batch_size: int | None = None, verbose: int | str = 0) -> Nest:
+        """The outputs, one row per example: an array, or a list or dict of them.
 
         >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
         >>> model.predict([[1], [3]]).tolist()
@@ -214,9 +296,14 @@ class Model(Learner):
     def answers_for(self, x: Data) -> Answers:
         """How the outputs for such data are read as classes: by what made them, and by the loss."""
         output = examples.first_output(self, examples.features(self, x))
-        return self.loss.answers(output) if hasattr(self, "loss") else losses.unaided(output)
+        if not isinstance(output, Tensor):
+            raise ValueError(
+                f"{self.name} has several outputs. Use predict, or cut out a model with one."
+            )
+        loss = leaves(getattr(self, "loss", None))[0]
+        return loss.answers(output) if loss else losses.unaided(output)
 
-    def gradcheck(self, x: Data, y: Data, **options: Any) -> Report:
+    def gradcheck(self, x: Data, y: Data = None, **options: Any) -> Report:
         """`tn.gradcheck` of the loss in every trainable weight, on a float64 copy of the model.
 
         >>> model = nn.MLP([2, 3, 1], "tanh"); model.compile(loss="mse")
@@ -235,15 +322,9 @@ class Model(Learner):
 
     def summary(self) -> None:
         """Print each layer with its output shape and its number of weights."""
-        rows = []
-        for layer in self.layers:
-            count = f"{layer.count_params():,}" if layer.built else "not built"
-            rows.append(
-                (f"{layer.name} ({type(layer).__name__})", layer.output_shape or "?", count)
-            )
         trainable = sum(weight.size for weight in self.trainable_weights)
         print(f'Model: "{self.name}"')
-        print(table(["Layer (type)", "Output Shape", "Param #"], rows))
+        print(table_of_layers(self))
         print(f"Total params: {self.count_params():,}")
         print(f"Trainable params: {trainable:,}")
         print(f"Non-trainable params: {self.count_params() - trainable:,}")
@@ -262,10 +343,17 @@ class Model(Learner):
         return named[name]
 
     def __call__(self, x: Nest, *args: Any, **options: Any) -> Any:
-        if not isinstance(x, np.ndarray | DuckArray) and examples.has_names(self, x):
-            frame, x = x, examples.features(self, x).nest
-            if options.get("training"):
-                self._note_columns(frame)
+        if not isinstance(x, np.ndarray | DuckArray) and not placeholders_in(x):
+            is_nest = self.layer_graph or examples.are_several(self, x)
+            if any(examples.has_names(self, part) for part in (leaves(x) if is_nest else [x])):
+                frame, x = x, examples.features(self, x).nest
+                if options.get("training"):
+                    self._note_columns(frame)
+            if graph := self.layer_graph:
+                parts = [as_input(part, self.dtype, True) for part in graph.arranged(x)]
+                x = with_leaves(graph.inputs, parts)
+            elif is_nest:
+                x = map_leaves(lambda part: as_input(part, self.dtype, True), x)
         return super().__call__(x, *args, **options)
 
     @property
@@ -275,20 +363,31 @@ class Model(Learner):
 
     def _note_columns(self, x: Data) -> None:
         """Remember the names in a frame of training data, to match later frames against."""
-        self.columns = self.columns or self.first_layer.columns or column_names(x)
-        if unused := sorted(set(column_names(x) or []) - set(self.columns or [])):
-            raise ValueError(f"The model was made without {unused}. Drop them, or make a new one.")
+        ways_in, parts = (
+            [(self, self.first_layer)],
+            self.layer_graph.arranged(x) if self.layer_graph else [x],
+        )
+        if parts[1:]:
+            ways_in = [self.layer_graph.entrance(number) for number in range(len(parts))]
+        for (keeper, first), part in zip(ways_in, parts, strict=True):
+            keeper.columns = keeper.columns or first.columns or column_names(part)
+            if unused := sorted(set(column_names(part) or []) - set(keeper.columns or [])):
+                raise ValueError(
+                    f"The model was made without {unused}. Drop them, or make a new one."
+                )
 
     @contextmanager
     def _noting_columns(self, x: Data, y: Data) -> Iterator[None]:
         """Note the frames' names, and forget them again if the data turns out to be refused."""
-        before = self.columns, self.target_columns
+        before, targets = {x: x.columns for x in [self, *self.layers]}, self.target_columns
         try:
             self._note_columns(x)
             self.target_columns = self.target_columns or column_names(y)
             yield
         except Exception:
-            self.columns, self.target_columns = before
+            self.target_columns = targets
+            for layer, columns in before.items():
+                layer.columns = columns
             raise
 
     def _own_generator(self) -> np.random.Generator:
@@ -310,6 +409,10 @@ class Model(Learner):
             return object.__getattribute__(self, name)
         advice = "" if name.startswith("_") else did_you_mean(name, dir(self))
         raise missing(type(self).__name__, name, OF_MODELS.get(name, advice))
+
+
+def _loss_or_none(loss: Choice | None) -> losses.Loss | None:
+    return None if loss is None else losses.get(loss)
 
 
 class NotCompiledError(AttributeError, ValueError):

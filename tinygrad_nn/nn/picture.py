@@ -1,15 +1,20 @@
 """A model as a diagram, for `tn.draw`: the lecture's neurons, or a block for each layer."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.nn.graph import InputLayer
 from tinygrad_nn.nn.layers.activation import Activation, LeakyReLU, ReLU, Softmax
 from tinygrad_nn.nn.layers.base import Layer
 from tinygrad_nn.nn.layers.dense import Dense
 from tinygrad_nn.nn.layers.dropout import Dropout
 from tinygrad_nn.nn.layers.normalization import Normalization
+from tinygrad_nn.nn.layers.placeholders import name_of
+from tinygrad_nn.support.nested import leaves
+from tinygrad_nn.support.text import table
 from tinygrad_nn.viz import colors
 from tinygrad_nn.viz.diagram import Arrow, Box, Diagram, Row
 from tinygrad_nn.viz.numbers import number
@@ -57,18 +62,66 @@ def _blocks(model: Layer) -> Diagram:
     diagram = Diagram(caption=f"{model.name}: {model.count_params():,} parameters")
     if not model.built:
         diagram.caption = f"{model.name} is not built yet"
-    if model.chain is None:
+    if model.chain is None and not model.layer_graph:
         diagram.boxes = [_block(layer, ()) for layer in [model, *model.layers]]
         diagram.arrows = [Arrow(0, i, dashed=True) for i in range(1, len(diagram.boxes))]
         diagram.caption += "\nArrows mean 'holds'. To see the flow: tn.draw(model(X), fold=True)"
         return diagram
-    shape = [Row("shape", str(model.input_shape))] if model.input_shape else []
-    diagram.add(Box("input", rows=shape, fill=colors.INPUT))
-    for path, layer in _chain(model):
-        place = diagram.add(_block(layer, path))
-        diagram.arrows.append(Arrow(place - 1, place))
+    if model.layer_graph:
+        _flow(diagram, model, [], ())
+    else:
+        shape = [Row("shape", str(model.input_shape))] if model.input_shape else []
+        _flow(diagram, model, [diagram.add(Box("input", rows=shape, fill=colors.INPUT))], ())
     diagram.direction = "right" if len(diagram.boxes) <= 5 else "down"
     return diagram
+
+
+def _flow(diagram: Diagram, part: Any, tails: list[int], path: tuple[str, ...]) -> list[int]:
+    """Draw a layer or function, fed by the boxes `tails`. Gives the boxes that it ends in."""
+    inside = (*path, name_of(part))
+    if getattr(part, "chain", None) is not None:
+        for layer in part.chain:
+            tails = _flow(diagram, layer, tails, inside)
+        return tails
+    if graph := getattr(part, "layer_graph", None):
+        boxes = dict(zip(leaves(graph.inputs), itertools.cycle(tails))) if tails else {}
+        for step in graph.steps:
+            if not (tails and isinstance(step.operation, InputLayer)):
+                fed_by = [boxes[number] for number in step.reads if number in boxes]
+                ends = _flow(diagram, step.function, fed_by, inside)
+                boxes.update(zip(leaves(step.results), itertools.cycle(ends)))
+        return [boxes[number] for number in leaves(graph.outputs)]
+    if isinstance(part, Layer):
+        box = _block(part, path[1:])
+    else:
+        box = Box(name_of(part), fill=colors.OPERATION, shape="pill", cluster=path[1:])
+    for twin in diagram.boxes:
+        if box.rows and twin.title == box.title and twin.cluster == box.cluster:
+            twin.note = box.note = f"{type(part).__name__}, shared"
+    place = diagram.add(box)
+    diagram.arrows += [Arrow(tail, place) for tail in tails]
+    return [place]
+
+
+def table_of_layers(model: Layer) -> str:
+    """For `summary`. In a graph, each call has a row, and weights are counted at the first."""
+
+    def row(layer: Any, shape: Any, is_new: bool = True) -> list[Any]:
+        if not isinstance(layer, Layer):
+            return [name_of(layer), shape, "0"]
+        count = f"{layer.count_params():,}" if layer.built else "not built"
+        return [f"{layer.name} ({type(layer).__name__})", shape, count if is_new else "shared"]
+
+    headings, graph = ["Layer (type)", "Output Shape", "Param #"], model.layer_graph
+    if not graph:
+        return table(headings, [row(layer, layer.output_shape or "?") for layer in model.layers])
+    rows, seen = [], set()
+    for step in graph.steps:
+        shapes = ", ".join(str(graph.kinds[number][0]) for number in leaves(step.results))
+        sources = ", ".join(graph.kinds[n][2] for n in step.reads if n != step.results)
+        rows.append([*row(step.function, shapes, step.function not in seen), sources or "-"])
+        seen.add(step.function)
+    return table([*headings, "Connected to"], rows)
 
 
 def _block(layer: Layer, path: tuple[str, ...]) -> Box:
@@ -81,6 +134,7 @@ def _block(layer: Layer, path: tuple[str, ...]) -> Box:
     if layer.output_shape is not None:
         rows.append(Row("output", str(layer.output_shape)))
     fill = colors.LAYER if layer.weights else colors.OPERATION
+    fill = colors.INPUT if isinstance(layer, InputLayer) else fill
     return Box(layer.name, type(layer).__name__, rows, fill, cluster=path)
 
 

@@ -1,18 +1,18 @@
 """Models that are a list of layers."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd import no_grad
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import Choice
+from tinygrad_nn.nn.graph import check_names_differ
 from tinygrad_nn.nn.layers import Dense, Input, Layer
-from tinygrad_nn.nn.layers.base import blank_weights, is_training, only_shapes
-from tinygrad_nn.nn.layers.inputs import LayerShape, as_input, floatx, shape_of
+from tinygrad_nn.nn.layers.base import blank_weights
+from tinygrad_nn.nn.layers.inputs import LayerShape, floatx, shape_from, shape_of
+from tinygrad_nn.nn.layers.placeholders import Call, only_shapes, placeholders_for, wire
 from tinygrad_nn.nn.model import Model
 
 
@@ -24,11 +24,13 @@ class Sequential(Model):
     13
     """
 
+    _layers: list[Layer]
+
     def __init__(self, layers: Iterable[Layer | Input] | None = None, **options: Any) -> None:
         super().__init__(**options)
         if isinstance(layers, Layer | Input):
             raise TypeError("Put the layers in a list: Sequential([layer_1, layer_2]).")
-        self._layers: list[Layer] = []
+        self._layers = []
         self._extend(layers or [])
         if self.dtype != floatx(options.get("dtype") or self.dtype):
             raise ValueError(f"The layers are {self.dtype}. Give each a dtype, or use set_floatx.")
@@ -48,26 +50,33 @@ class Sequential(Model):
         return x
 
     def build(self, input_shape: Shape) -> None:
-        """Make every layer's weights, by running a blank example through them."""
+        """Make every layer's weights, by calling the layers on a placeholder."""
         if blank_weights.get():  # a saved model notes each layer's shapes itself
             return
-        if len(input_shape) == 1 and input_shape[0] is not None:
+        if len(input_shape) == 1 and isinstance(input_shape[0], int):
             raise ValueError(f"The shape starts with the rows: build((None, {input_shape[0]})).")
-        shape = (1, *(n or self._trial_length() for n in input_shape[1:]))
-        with no_grad(), setting(is_training, False), setting(only_shapes, True):
-            self.output_shape = shape_of(self.call(as_input(np.zeros(shape), self.dtype, False)))
-        if None in input_shape[1:]:  # the lengths met in the trial mean nothing
-            for layer in self.walk():
-                if isinstance(out := layer.output_shape, LayerShape):
-                    layer.output_shape = LayerShape((*[None] * (len(out) - 1), out[-1]))
+        start = getattr(self, "_wiring", [None])[0]
+        shape = shape_from(input_shape)
+        shape = LayerShape((None, *shape[1:])) if isinstance(shape, tuple) else shape
+        x = start = placeholders_for(shape, self.dtype) if start is None else start
+        with setting(only_shapes, True):
+            for layer in self.chain or ():  # those from before `add` are wired already
+                x = layer.output if getattr(layer, "_wiring", [None])[0] is x else layer(x)
+            if not self.chain:
+                x = wire(self.call, [x], {}, self.walk())
+        self._wiring, self.output_shape = (start, x), shape_of(x)
+
+    def rewire(self) -> None:
+        if self.built and self.chain and all(layer.output_shape for layer in self.chain):
+            x = start = placeholders_for(self.input_shape, self.dtype)
+            for layer in self.chain:
+                before, x = x, placeholders_for(layer.output_shape, layer.dtype)
+                layer.note_wiring(before, Call(layer, ((before,), {}), x).results)
+            self._wiring = start, x
 
     def _shape_to_build_for(self, x: Any) -> Any:
         first = self.first_layer
         return shape_of(x) if first is self else first._shape_to_build_for(x)
-
-    def _trial_length(self) -> int:
-        """A length for an axis that may have any: room for some pooling, but no more than fits."""
-        return min(getattr(layer, "sequence_length", 64) for layer in self.walk())
 
     @property
     def layers(self) -> list[Layer]:
@@ -91,7 +100,7 @@ class Sequential(Model):
     def _extend(self, layers: Iterable[Any]) -> None:
         for layer in layers:
             if isinstance(layer, Input) and not self._layers:
-                self.declared_input = layer
+                self.declared_input, self._wiring = layer.shape, (layer, layer)
             elif isinstance(layer, Layer):
                 self._layers.append(layer)
             else:
@@ -100,12 +109,10 @@ class Sequential(Model):
                 )
         if not self._layers:
             return
-        for name, count in Counter(layer.name for layer in set(self._layers)).items():
-            if count > 1:
-                raise ValueError(f"Two layers are named {name!r}. Give one another name.")
+        check_names_differ(set(self._layers))
         self.dtype = self._layers[0].dtype
         self.declared_input = self.declared_input or self._layers[0].declared_input
-        if shape := self.input_shape or (self.declared_input and self.declared_input.shape):
+        if shape := self.input_shape or self.declared_input:
             self.built_with = None
             self.build(shape)
 

@@ -11,6 +11,7 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import choose
+from tinygrad_nn.nn.layers.placeholders import Placeholder
 from tinygrad_nn.support.advice import spellchecked
 from tinygrad_nn.support.nested import leaves
 
@@ -31,7 +32,7 @@ def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | No
         if x.dtype.kind == "f" and np.dtype(dtype).kind != "f":
             raise TypeError(f"Floats do not convert to {np.dtype(dtype)}. To round, use tf.cast.")
         x = x.astype(dtype)
-    return x if isinstance(x, Tensor) else Tensor.holding(x)
+    return x if isinstance(x, Tensor | Placeholder) else Tensor.holding(x)
 
 
 _t = convert_to_tensor

@@ -2,7 +2,7 @@
 
 from tinygrad_nn.nn.layers.activation import Activation, Lambda, LeakyReLU, ReLU, Softmax
 from tinygrad_nn.nn.layers.attention import MultiHeadAttention
-from tinygrad_nn.nn.layers.base import Input, Layer
+from tinygrad_nn.nn.layers.base import Layer
 from tinygrad_nn.nn.layers.convolution import (
     AveragePooling1D,
     AveragePooling2D,
@@ -26,6 +26,7 @@ from tinygrad_nn.nn.layers.normalization import (
     Normalization,
     Rescaling,
 )
+from tinygrad_nn.nn.layers.placeholders import Input
 from tinygrad_nn.nn.layers.recurrent import GRU, LSTM, Bidirectional, SimpleRNN
 from tinygrad_nn.nn.layers.reshaping import (
     Flatten,

@@ -13,15 +13,17 @@ from tinygrad_nn.autograd.modes import recording, scope, setting
 from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn import initializers, regularizers
 from tinygrad_nn.nn.component import Choice, next_name, reserve_name, takes, whole_number
-from tinygrad_nn.nn.layers.holder import Holder
-from tinygrad_nn.nn.layers.inputs import Input, LayerShape, as_input, floatx, shape_of
+from tinygrad_nn.nn.layers.holder import Holder, added_losses
+from tinygrad_nn.nn.layers.inputs import LayerShape, as_input, floatx, shape_from, shape_of
+from tinygrad_nn.nn.layers.placeholders import (
+    Input,
+    is_training,
+    only_shapes,
+    placeholders_for,
+    placeholders_in,
+    wire,
+)
 from tinygrad_nn.support.nested import Nest
-
-# Whether the running layer is in training. Outside any layer, it is None.
-is_training: ContextVar[bool | None] = ContextVar("is_training", default=None)
-
-# Whether a blank example is being run through a model, just to make its weights.
-only_shapes = ContextVar("only_shapes", default=False)
 
 # While a saved model is being opened, this stands in for every initializer.
 blank_weights: ContextVar[Callable[..., np.ndarray] | None] = ContextVar("blank", default=None)
@@ -39,14 +41,17 @@ class Layer(Holder):
     array([[1., 2.]], dtype=float32)
     """
 
+    __slots__ = ("_wiring",)  # placeholders in and out; a slot, so that copies leave them behind
+
     dtype: str
     built_with: tuple[Nest, ...] | None = None  # the arguments of `build`, once it has run
-    declared_input: Input | None = None
+    declared_input: LayerShape | None = None
     output_shape: Nest = None
     columns: list[str] | None = None  # of the data frames that it has learned from
     takes_integers = True  # if not, they are turned into floats first
     fewest_rows = 1  # that a batch needs in training
     is_model = False
+    layer_graph: Any = None  # the wiring of a `Model(inputs, outputs)`
 
     def __init__(
         self,
@@ -60,7 +65,7 @@ class Layer(Holder):
         self.name, self._trainable = str(name or self.name), trainable
         self.dtype = floatx(dtype or self.dtype)
         if input_shape or input_dim:
-            self.declared_input = Input(input_shape or input_dim)
+            self.declared_input = Input(input_shape or input_dim).shape
 
     def build(self, input_shape: Nest) -> None:
         """Make the weights. The first entry of `input_shape` is None, for the number of rows."""
@@ -71,12 +76,19 @@ class Layer(Holder):
         raise NotImplementedError(f"{type(self).__name__} needs a call(self, x) method.")
 
     def __call__(self, x: Nest, *args: Any, training: bool | None = None, **options: Any) -> Any:
+        if (args or options or type(x) is not Tensor) and placeholders_in([x, args, options]):
+            return self._wire(
+                x, args, options | ({} if training is None else {"training": training})
+            )
         x = as_input(x, self.dtype, self.takes_integers)
         if self.built_with is None:
             self.build(self._shape_to_build_for(x))
 
         # Inner layers inherit the mode. Pictures box each layer, apart from the whole model.
         outer_mode = is_training.get()
+        if outer_mode is None and added_losses:  # a new forward pass
+            for layer in self.walk():
+                added_losses.pop(layer, None)
         training = bool(outer_mode if training is None else training)
         box = () if self.is_model and outer_mode is None else (self.name,)
         if takes(type(self).call, "training"):
@@ -113,6 +125,13 @@ class Layer(Holder):
             self._regularizers[weight] = penalty
         return weight
 
+    def add_loss(self, loss: Tensor) -> None:
+        """For `call`: add a term to this batch's loss, as in `self.add_loss(np.mean(x**2))`."""
+        if is_training.get() is None or not isinstance(loss, Tensor):
+            raise TypeError("Use add_loss inside a layer's `call`, on a Tensor computed there.")
+        if not only_shapes.get():
+            added_losses.setdefault(self, []).append(loss.sum() if loss.ndim else loss)
+
     def check_input(self, x: Tensor, ndim: int | None = None) -> None:
         """For `call`: the number of axes, and the last one's length, must be as expected."""
         shape, last = x.shape, self.built_with and self.built_with[0][-1]
@@ -132,6 +151,7 @@ class Layer(Holder):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         reserve_name(self.name)
+        self.rewire()
 
     def __init_subclass__(cls) -> None:
         if "build" in vars(cls):
@@ -179,17 +199,34 @@ class Layer(Holder):
         return None
 
     @property
-    def input_shape(self) -> LayerShape | None:
+    def input_shape(self) -> Nest:
         """The shape that it was built for, such as (None, 400), or None before then."""
-        return LayerShape(self.built_with[0]) if self.built_with and self.built_with[0] else None
+        return shape_from(self.built_with[0]) if self.built_with and self.built_with[0] else None
 
-    input = property(lambda self: self._described(self.input_shape))
-    output = property(lambda self: self._described(self.output_shape))
+    def _wire(self, x: Nest, args: tuple[Any, ...], options: dict[str, Any]) -> Nest:
+        """A call on placeholders, as in `Dense(4)(Input((3,)))`."""
+        if not self.built:
+            self.build(self._shape_to_build_for(x))
+        known, out = self.output_shape, wire(self, (x, *args), options, self.walk())
+        self.output_shape = known or shape_of(out)
+        self.note_wiring(x, out)
+        return out
 
-    def _described(self, shape: LayerShape | None) -> Input:
+    def note_wiring(self, inputs: Nest, outputs: Nest) -> None:
+        self._wiring: tuple[Nest, Nest] = getattr(self, "_wiring", (inputs, outputs))
+
+    def rewire(self) -> None:
+        """Give a copied or loaded model placeholders of its own."""
+
+    input = property(lambda self: self._end(0, self.input_shape), doc="As of its first call.")
+    output = property(lambda self: self._end(1, self.output_shape), doc="Likewise.")
+
+    def _end(self, side: int, shape: Nest) -> Nest:
+        if hasattr(self, "_wiring"):
+            return self._wiring[side]
         if shape is None:
             raise ValueError(f"{self.name} has not seen any input yet, so its shapes are unknown.")
-        return Input(shape[1:])
+        return placeholders_for(shape, self.dtype, self.name)
 
     def get_config(self) -> dict[str, Any]:
         return {key: x for key, x in super().get_config().items() if key != "input_shape"}

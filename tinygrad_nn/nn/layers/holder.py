@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,9 @@ from tinygrad_nn.autograd.modes import scope, setting
 from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.nn.component import Component
 from tinygrad_nn.support.nested import Path, paths
+
+# What each layer gave to `add_loss` in its latest forward pass. It is no part of the layer's state.
+added_losses: WeakKeyDictionary[Holder, list[Tensor]] = WeakKeyDictionary()
 
 
 class Losses(list[Tensor]):
@@ -27,6 +31,16 @@ class Losses(list[Tensor]):
         )
 
     extend = insert = __iadd__ = append
+
+
+class unless_set:
+    """Like `property`, but a subclass may still use the name for an attribute of its own."""
+
+    def __init__(self, getter: Callable[[Any], Any]) -> None:
+        self.getter = getter
+
+    def __get__(self, layer: object, cls: type) -> Any:
+        return self if layer is None else self.getter(layer)
 
 
 class Holder(Component):
@@ -100,6 +114,10 @@ class Holder(Component):
         """Frozen weights, and statistics such as running means."""
         return [weight for weight in self.weights if not weight.trainable]
 
+    variables = unless_set(lambda self: self.weights)
+    trainable_variables = unless_set(lambda self: self.trainable_weights)
+    non_trainable_variables = unless_set(lambda self: self.non_trainable_weights)
+
     def parameters(self) -> list[Tensor]:
         """The weights for an optimiser. Frozen ones are among them, since they may be thawed."""
         waiting = [layer for layer in self.walk() if layer.awaits_input]
@@ -113,8 +131,10 @@ class Holder(Component):
 
     @property
     def losses(self) -> list[Tensor]:
-        """The penalties. A weight called `kernel` is penalised by `kernel_regularizer`."""
-        penalties = []
+        """What went to `add_loss`, and the penalties: `kernel_regularizer` for `kernel`, say."""
+        penalties = [
+            x for layer in added_losses and self.walk() for x in added_losses.get(layer, ())
+        ]
         for layer, path, weight in self._every_weight():
             regularizer = vars(layer).get(f"{path[0]}_regularizer", layer._regularizers.get(weight))
             if regularizer is not None and weight.requires_grad:

@@ -7,7 +7,6 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import DuckArray
-from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.support.nested import leaves
 
 _default_float = "float32"
@@ -38,31 +37,15 @@ class LayerShape(tuple[Any, ...]):
     def as_list(self) -> list[int | None]:
         return list(self)
 
-
-class Input:
-    """First in a `Sequential`, it gives the shape of one example, so that weights are made at once.
-
-    >>> Input(shape=(400,)).shape
-    (None, 400)
-    """
-
-    def __init__(self, shape: Any, *, name: str | None = None) -> None:
-        sizes = shape if isinstance(shape, tuple | list) else [shape]
-        checked = (n if n is None else whole_number("An input's size", n) for n in sizes)
-        self.shape, self.name = LayerShape((None, *checked)), name
-
-    def __repr__(self) -> str:
-        return f"Input(shape={self.shape[1:]})"
+    def allows(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self) and all(map(lambda a, b: a in (None, b), self, shape))
 
 
 def as_input(x: Any, dtype: str, keep_integers: bool) -> Any:
     """`x` as a Tensor of the layer's float type."""
     if not isinstance(x, Tensor):
-        if isinstance(x, Input):
-            raise TypeError(
-                "Layers are not called on an Input here. List them, as in Sequential([Input(...), "
-                "Dense(...)]), or subclass nn.Model."
-            )
+        if hasattr(x, "defer_call"):  # a placeholder
+            return x
         if isinstance(x, (list, tuple, dict)) and any(isinstance(t, Tensor) for t in leaves(x)):
             return x if keep_integers else as_input(np.stack(leaves(x)), dtype, keep_integers)
         value = x if isinstance(x, DuckArray) else as_numbers(x)
@@ -75,7 +58,18 @@ def as_input(x: Any, dtype: str, keep_integers: bool) -> Any:
 
 
 def shape_of(x: Any) -> Any:
-    """The shape of a batch like `x`, or a list of shapes for several Tensors."""
-    if isinstance(x, list | tuple | dict):
-        return [shape_of(item) for item in leaves(x)]
+    """The shape of a batch like `x`, or a list or dict of shapes for several Tensors."""
+    if isinstance(x, dict):
+        return {key: shape_of(item) for key, item in x.items()}
+    if isinstance(x, list | tuple):
+        return [shape_of(item) for item in x]
     return LayerShape((None, *np.shape(x)[1:]))
+
+
+def shape_from(given: Any) -> Any:
+    """A shape, or several, as the user or a file wrote it, in the form that `shape_of` gives."""
+    if isinstance(given, dict):
+        return {key: shape_from(part) for key, part in given.items()}
+    if given and any(isinstance(part, list | tuple | dict) for part in given):
+        return [shape_from(part) for part in given]
+    return None if given is None else LayerShape(given)

@@ -17,12 +17,14 @@ from tinygrad_nn.compiler.engines.replay import has_native_engine
 from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import is_built_in, on_trial, reserve_name
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
-from tinygrad_nn.nn.layers.inputs import Input, LayerShape, floatx
+from tinygrad_nn.nn.layers.inputs import floatx, shape_from
+from tinygrad_nn.nn.layers.placeholders import Input
 from tinygrad_nn.nn.losses import Loss
 from tinygrad_nn.nn.saving.settings import Decoder, Encoder, stream_as_json, stream_from_json
 from tinygrad_nn.nn.saving.state import check_same_state, plain_data
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support import storage
+from tinygrad_nn.support.nested import Nest, leaves
 
 Json = dict[str, Any]
 
@@ -50,8 +52,13 @@ def save_model(model: Learner, path: storage.FilePath) -> None:
 
 
 def _parts(model: Learner) -> list[Any]:
-    training = [model.loss, model.optimizer, *model.metrics] if hasattr(model, "loss") else []
-    return sorted(model.walk(), key=lambda layer: layer.name) + training
+    training = [model.loss, model.optimizer, _metrics(model)] if hasattr(model, "loss") else []
+    return sorted(model.walk(), key=lambda layer: layer.name) + list(filter(None, leaves(training)))
+
+
+def _metrics(model: Learner) -> Nest:
+    is_by_output = model.output_heads or leaves(model.output_metrics) == model.metrics
+    return model.output_metrics if is_by_output else model.metrics
 
 
 def load_model(path: storage.FilePath, custom_objects: Any = None, compile: bool = True) -> Learner:
@@ -88,8 +95,10 @@ class _Writer:
         if extra := [layer.name for layer in model.walk() if layer not in self._keys]:
             raise ValueError(f"Cannot save {extra}, attached to a built-in. Subclass nn.Model.")
         if self.optimizer:
-            parts = ("optimizer", "loss", "metrics", "engine")
+            parts = ("optimizer", "loss", "engine")
             training = {part: self.encoder.encode(getattr(model, part)) for part in parts}
+            training["loss_weights"] = self.encoder.encode(model.weights_of_losses)
+            training["metrics"] = self.encoder.encode(_metrics(model))
             training["iterations"] = int(self.optimizer.iterations.item())
         stream = model.generator and stream_as_json(model.generator)
         return {"model": key, "layers": self._layers, "training": training, "random": stream}
@@ -104,7 +113,7 @@ class _Writer:
             entry |= self.encoder.recipe(layer)
             if is_built_in(type(layer)):  # these have entries of their own
                 for setting_name in ("name", "dtype", "trainable"):
-                    del entry["config"][setting_name]
+                    entry["config"].pop(setting_name, None)
         else:
             self.without_recipe.add(layer)
         entry |= {
@@ -118,7 +127,7 @@ class _Writer:
         if state := plain_data(layer):
             entry["state"] = {name: self.encoder.encode(x) for name, x in state.items()}
         if layer.declared_input:
-            entry["declared_input"] = layer.declared_input.shape[1:]
+            entry["declared_input"] = layer.declared_input[1:]
         for note in ("columns", "target_columns"):
             if _is_names(vars(layer).get(note)):
                 entry[note] = getattr(layer, note)
@@ -163,6 +172,9 @@ class _Reader:
                 raise ValueError("the layers that it describes are not those that the model has.")
             for key, layer in self._layers.items():  # last, as building can freeze inner layers
                 self._fill(layer, self.description["layers"][key])
+            for layer in reversed(model.walk()):
+                if not layer.layer_graph:
+                    layer.rewire()
             if compile and self.description["training"]:
                 self._compile(model, self.description["training"])
         if self.description["random"]:
@@ -192,11 +204,11 @@ class _Reader:
         layer.name, layer.dtype = str(entry["name"]), floatx(entry["dtype"])
         reserve_name(layer.name)
         if entry["input_shapes"]:
-            layer.build(*map(_shape, entry["input_shapes"]))
-        layer.output_shape = _shape(entry["output_shape"])
+            layer.build(*map(shape_from, entry["input_shapes"]))
+        layer.output_shape = shape_from(entry["output_shape"])
         vars(layer).update({k: self.decoder.decode(x) for k, x in entry.get("state", {}).items()})
         if "declared_input" in entry:
-            layer.declared_input = Input(entry["declared_input"])
+            layer.declared_input = Input(entry["declared_input"]).shape
         for note in ("columns", "target_columns"):
             if note in entry:
                 setattr(layer, note, [str(name) for name in entry[note]])
@@ -233,13 +245,12 @@ class _Reader:
         return array[()]
 
     def _compile(self, model: Any, training: Json) -> None:
-        optimizer, loss, metrics = (
-            self.decoder.decode(training[part]) for part in ("optimizer", "loss", "metrics")
-        )
+        parts = ("optimizer", "loss", "loss_weights", "metrics")
+        choices = [self.decoder.decode(training.get(part)) for part in parts]
         engine = training["engine"]
         if engine == "numba" and not has_native_engine():  # a file must open on any machine
             engine = "auto"
-        model.compile(optimizer, loss, metrics=metrics, engine=engine)
+        model.compile(*choices, engine=engine)
         model.optimizer.iterations.data = int(training["iterations"])
         for weight, stored in self._memories.items():
             steps, *memory = model.optimizer.memory_of(weight)
@@ -255,12 +266,3 @@ def _is_names(value: Any) -> bool:
 def _check_same(layer: Layer, what: str, made: Iterable[str], saved: Iterable[str]) -> None:
     if sorted(made) != sorted(saved):
         raise ValueError(f"{layer.name} had the {what} {list(saved)}, but now has {list(made)}.")
-
-
-def _shape(saved: Any) -> Any:
-    """A shape, a list of shapes, or None."""
-    if not isinstance(saved, list | tuple):
-        return saved
-    if all(n is None or isinstance(n, int | np.integer) for n in saved):
-        return LayerShape(saved)
-    return [_shape(part) for part in saved]

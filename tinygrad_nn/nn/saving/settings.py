@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd import Op, Tensor
 from tinygrad_nn.nn import activations
 from tinygrad_nn.nn.component import BUILT_IN, Component
+from tinygrad_nn.nn.graph import Graph, Step
 from tinygrad_nn.nn.layers import Layer
 from tinygrad_nn.nn.losses import FunctionLoss
 
@@ -28,6 +29,15 @@ class Encoder:
             return x
         if isinstance(x, list):
             return [self.encode(item) for item in x]
+        if isinstance(x, Graph):
+            steps = [list(step) for step in x.steps]
+            return {"graph": self.encode([x.inputs, steps, x.outputs, x.kinds])}
+        if isinstance(x, slice):
+            return {"slice": self.encode([x.start, x.stop, x.step])}
+        if x is ...:
+            return {"ellipsis": True}
+        if isinstance(x, np.dtype) or (isinstance(x, type) and np.dtype(x).kind in "biuf"):
+            return np.dtype(x).name
         if isinstance(x, tuple):
             return {"tuple": self.encode(list(x))}
         if isinstance(x, dict):
@@ -54,11 +64,15 @@ class Encoder:
         """Its class, and the keywords that build it again."""
         recipe, config = self._named("class", type(component), BUILT_IN), component.get_config()
         if "custom" not in recipe:  # built-ins take a list wherever they take a tuple
-            config = {key: list(x) if isinstance(x, tuple) else x for key, x in config.items()}
+            config = {key: list(x) if type(x) is tuple else x for key, x in config.items()}
         return recipe | {"config": {key: self.encode(x) for key, x in config.items()}}
 
     def _named(self, kind: str, thing: Any, built_in: Mapping[str, Any]) -> dict[str, Any]:
-        name = getattr(thing, "__name__", type(thing).__name__)
+        name = (
+            thing.name
+            if isinstance(thing, Op)
+            else getattr(thing, "__name__", type(thing).__name__)
+        )
         if built_in.get(name) is thing:
             return {kind: name}
         if self.custom.setdefault(name, thing) is not thing:
@@ -96,6 +110,13 @@ class Decoder:
                 return Tensor(value := self.decode(array), False, dtype=value.dtype)
             case {"generator": stream}:
                 return stream_from_json(stream)
+            case {"graph": parts}:
+                inputs, steps, outputs, kinds = self.decode(parts)
+                return Graph(inputs, [Step(*step) for step in steps], outputs, kinds)
+            case {"slice": ends}:
+                return slice(*self.decode(ends))
+            case {"ellipsis": True}:
+                return ...
             case {"tuple": list(items)}:
                 return tuple(self.decode(items))
             case {"dict": list(pairs)}:

@@ -1,0 +1,189 @@
+"""A model with several outputs has a head for each: a loss, a weight and metrics of its own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.data.dataset import Dataset
+from tinygrad_nn.data.reading import read
+from tinygrad_nn.dispatch import value_of
+from tinygrad_nn.nn import examples
+from tinygrad_nn.nn.losses import Loss, unaided
+from tinygrad_nn.nn.metrics import Fraction, Metric, Score
+from tinygrad_nn.nn.outputs import Answers
+from tinygrad_nn.support.nested import Nest, leaves, paths
+
+
+class Figure(NamedTuple):
+    """One head's metric, under its name in the history."""
+
+    name: str
+    metric: Metric
+    answers: Answers
+
+    @property
+    def higher_is_better(self) -> bool | None:
+        return self.metric.higher_is_better
+
+    def figure(self, scores: Sequence[Score], answers: Answers) -> float:
+        return self.metric.figure(scores, self.answers)
+
+
+class Head(NamedTuple):
+    name: str
+    loss: Loss | None
+    weight: float
+    metrics: list[Metric]
+    answers: Answers
+
+
+class Heads(NamedTuple):
+    """`names` are those of all the outputs; `judged` has the heads with a loss or a metric."""
+
+    names: list[str]
+    is_dict: bool  # if so, positions mean nothing
+    judged: list[Head]
+
+    def split(self, given: Any, what: str, is_shared: bool = False) -> dict[str, Any]:
+        """What is `given` for each output: by name, by position, or else the same for all."""
+        names = self.names
+        if isinstance(given, Mapping) and (names[1:] or names[0] in given or what != "y"):
+            if unknown := [name for name in given if name not in names]:
+                raise ValueError(f"{what} names {unknown}, but the outputs are {names}.")
+            return {name: given.get(name) for name in names}
+        is_listed = isinstance(given, list | tuple) and not is_shared
+        if is_listed and len(given) == len(names) and not (self.is_dict and names[1:]):
+            return dict(zip(names, given, strict=True))
+        if names[1:] and (is_listed or what == "y"):
+            form = "a dict" if self.is_dict else "a list or dict"
+            raise ValueError(f"{what} must be {form} with an entry for each output: {names}.")
+        return dict.fromkeys(names, given)
+
+    def paired(self, y: Nest, outputs: Nest, weights: Nest = None) -> list[tuple[Any, ...]]:
+        """Each head with its targets, its output and its sample weights."""
+        if not self.judged:
+            return []
+        is_wrapped = isinstance(y, list | tuple) and np.shape(y[0])[:1] > (1,) and len(y) == 1
+        is_wrapped = is_wrapped and len(leaves(outputs)[0]) > 1  # [Y], and not a single row
+        targets = self.split(y, "y", is_shared=not (self.names[1:] or is_wrapped))
+        is_shared = isinstance(weights, list | tuple) and all(map(np.isscalar, weights))
+        weights = self.split(weights, "sample_weight", is_shared)
+        if absent := [head.name for head in self.judged if targets[head.name] is None]:
+            raise ValueError(f"y lacks the targets for the outputs {absent}.")
+        outputs = dict(zip(self.names, leaves(outputs), strict=True))
+        return [(h, targets[h.name], outputs[h.name], weights[h.name]) for h in self.judged]
+
+    def losses(self, y: Nest, y_pred: Nest, sample_weight: Nest) -> list[Tensor]:
+        """The terms of the total loss."""
+        pairs = self.paired(y, y_pred, sample_weight)
+        return [head.weight * head.loss(*parts) for head, *parts in pairs if head.loss]
+
+    def figures(self) -> list[Figure]:
+        """In Keras's order and by its names: each head's loss, then the metrics by name."""
+        if not self.names[1:]:
+            return [Figure(m.name, m, head.answers) for head in self.judged for m in head.metrics]
+        losses = [Figure(f"{h.name}_loss", _LOSS, h.answers) for h in self.judged if h.loss]
+        named = {self.called(h, m): (m, h.answers) for h in self.judged for m in h.metrics}
+        return losses + [Figure(name, *named[name]) for name in sorted(named)]
+
+    def called(self, head: Head, metric: Metric) -> str:
+        return f"{head.name}_{metric.name}" if self.names[1:] else metric.name
+
+    def scores(self, y: Nest, y_pred: Nest, sample_weight: Nest) -> dict[str, Score]:
+        scores: dict[str, Score] = {}
+        for head, targets, output, weights in self.paired(y, y_pred, sample_weight):
+            if head.loss and self.names[1:]:
+                mean = head.loss(targets, output, weights).value
+                scores[f"{head.name}_loss"] = Fraction(mean * len(output), len(output))
+            for m in head.metrics:
+                scores[self.called(head, m)] = m.score(value_of(targets), output, head.answers)
+        return {figure.name: scores[figure.name] for figure in self.figures()}
+
+
+def heads_for(model: Any, outputs: Nest) -> Heads:
+    """What `compile` was given, by output. `outputs` is None for a model with no `call`."""
+    if model.layer_graph:
+        names = model.layer_graph.names(model.layer_graph.outputs)
+    else:
+        names = ["_".join(map(str, path)) for path, _ in paths(outputs)]
+        names = (
+            names if isinstance(outputs, dict) else [f"output_{n + 1}" for n in range(len(names))]
+        )
+    heads = Heads(names, isinstance(outputs, dict), [])
+    is_simple = not (names[1:] or model.output_heads or isinstance(model.output_metrics, dict))
+    chosen = list(model.metrics) if is_simple else model.output_metrics
+    metrics = heads.split(chosen or None, "metrics", is_shared=not names[1:])
+    losses, weights = (
+        heads.split(model.loss, "loss"),
+        heads.split(model.weights_of_losses, "loss_weights"),
+    )
+    for name, output in zip(names, leaves(outputs), strict=True):
+        loss, own = losses[name], leaves(metrics[name] or [])
+        if loss or own:
+            answers = Answers(False)
+            if own and output is not None:
+                answers = loss.answers(output) if loss else unaided(output)
+            if len(set(called := ["loss", *(metric.name for metric in own)])) < len(called):
+                raise ValueError(f"Two of {called} share a name. Tell them apart with name=.")
+            weight = 1.0 if weights[name] is None else weights[name]
+            heads.judged.append(Head(name, loss, weight, own, answers))
+    order = [*model.loss, *names] if isinstance(model.loss, dict) else names  # as in Keras
+    heads.judged.sort(key=lambda head: order.index(head.name))
+    return heads
+
+
+def read_labelled(
+    model: Any, heads: Heads, x: Dataset, outputs: Nest, y: Any, weights: Any, by_class: Any
+) -> Dataset:
+    """The data set of (x, y) or (x, y, weights), checked against each head."""
+    is_weighted, is_alone = weights is not None or by_class is not None, not heads.names[1:]
+    if by_class is not None and not is_alone:
+        raise ValueError("class_weight is for one output. Give each output a sample_weight.")
+    read_y, read_weights = {}, {}
+    for head, given, output, own in (
+        heads.paired(y, outputs, weights) if outputs is not None else ()
+    ):
+        name = "y" if is_alone else f"y for {head.name}"
+        part = read(given, name, np.dtype(model.dtype), model.target_columns if is_alone else None)
+        if len(part) != len(x):
+            raise ValueError(
+                f"X has {len(x)} rows, but {name} has {len(part)}. Each row is one example."
+            )
+        loss = head.loss or Loss()
+        try:
+            if head.loss:
+                part = examples.targets(model, x, heads.names.index(head.name), loss, part, output)
+            else:
+                part = loss.prepare(part, (len(part), *output.shape[1:]), output.dtype)
+            for metric in head.metrics:
+                metric.check(part, output, loss, head.answers)
+        except ValueError as error:
+            raise error if is_alone else ValueError(f"Output {head.name}: {error}") from None
+        read_y[head.name] = part
+        if is_weighted:
+            read_weights[head.name] = examples.row_weights(loss, part, output, own, by_class)
+
+    def as_given(parts: dict[str, np.ndarray]) -> Nest:
+        if is_alone:
+            return parts[heads.names[0]]
+        return (
+            parts if isinstance(y, Mapping) or len(parts) < len(heads.names) else [*parts.values()]
+        )
+
+    if read_y:
+        rest = [as_given(read_y), *([as_given(read_weights)] if is_weighted else [])]
+        return Dataset((x.nest, *rest), [x.dtypes, [part.dtype for part in leaves(rest)]])
+    if by_class is not None:
+        raise ValueError("class_weight needs a loss in compile. Use sample_weight.")
+    given = [examples.plain(y, "y", model)]
+    given += [examples.plain(weights, "sample_weight", model)] if is_weighted else []
+    data = Dataset((x.nest, *(part.nest for part in given)), [p.dtypes for p in (x, *given)])
+    if len(rows := set(map(len, data.arrays))) > 1:
+        raise ValueError(f"X and y must have the same number of rows, not {sorted(rows)}.")
+    return data
+
+
+_LOSS = Metric(name="loss")
+_LOSS.higher_is_better = False
