@@ -106,7 +106,9 @@ def pytorch(kind, n, X, y):
             2 * n,
         ],
         "merging": lambda: [
-            Then(lambda a, b: torch.cat([a + b, a * b], 2).mean(1), nn.Linear(n, n), nn.Linear(n, n)),
+            Then(
+                lambda a, b: torch.cat([a + b, a * b], 2).mean(1), nn.Linear(n, n), nn.Linear(n, n)
+            ),
             2 * n,
         ],
     }[kind]()
@@ -145,7 +147,8 @@ def main(words):
             name = f"{kind} {scale} {size[0]}, {size[1]}"
             if all(word in name for word in words):
                 (_, theirs, _), (_, eager, _), (first, auto, engine) = (
-                    in_a_process(contender, kind, *size) for contender in ("pytorch", "eager", "auto")
+                    in_a_process(contender, kind, *size)
+                    for contender in ("pytorch", "eager", "auto")
                 )
                 ratios = " ".join(f"{ms:7.2f} {theirs / ms:5.2f}" for ms in (eager, auto))
                 print(f"{name:30} {theirs:7.2f} {ratios} {first:7.1f} s ({engine})", flush=True)
