@@ -249,6 +249,15 @@ def test_axes_that_do_not_fit_are_refused(args, axes, message):
         tn.vmap(np.add, axes)(*args)
 
 
+def test_it_compiles_under_jit_but_shares_no_draw_there():
+    step = tn.jit(lambda rows: tn.vmap(tn.grad(lambda x: np.sin(x).sum()))(rows))
+    for shift in range(4):
+        assert_same(step(X + shift), np.cos(X + shift))
+    assert step.why_eager is None
+    with pytest.raises(ValueError, match="random"):
+        tn.jit(lambda rows: tn.vmap(lambda x: x + tn.random.normal())(rows))(X)
+
+
 def test_a_row_cannot_outlive_the_call():
     kept = []
     tn.vmap(lambda x: kept.append(x) or x)(X)
