@@ -33,6 +33,9 @@ scatter = primitive(
 @implements(dispatch.take)
 def subscript(array: Array, index: Any) -> Array:
     """array[index]. A Tensor holds whole numbers as floats, which serve as positions here."""
+    for part in index if isinstance(index, tuple) else (index,):
+        if hasattr(part, "defer_call"):  # an `nn.Input`, which has no value yet
+            return part.defer_call(dispatch.take, (array, index), {})
     return getitem(array, index=map_leaves(_positions, index))
 
 
