@@ -110,13 +110,14 @@ class TapedLine(Line):
         return {"loss": loss}
 
 
+@pytest.mark.parametrize("engine", ["eager", "numpy"])
 @pytest.mark.parametrize("kind", [Line, TapedLine])
-def test_a_model_trains_the_variables_that_it_holds(kind):
+def test_a_model_trains_the_variables_that_it_holds(kind, engine):
     model = kind()
     assert [id(w) for w in model.trainable_weights] == [id(model.w)]
-    model.compile(nn.SGD(0.25), "mse")
+    model.compile(nn.SGD(0.25), "mse", engine=engine)
     history = model.fit([[1.0]], [[5.0]], epochs=3, verbose=0)
-    assert history.history["loss"] == [16, 4, 1]
+    assert (history.engine, history.history["loss"]) == (engine, [16, 4, 1])
     assert (model.w.item(), model.b.item()) == (3.5, 1)
 
 
@@ -144,7 +145,7 @@ def test_a_bad_pair_is_refused_before_anything_changes(pair, error, text):
     assert (good.item(), optimizer.iterations.item()) == (1, 0)
 
 
-def test_the_functions_can_be_traced_and_mapped():
+def test_the_functions_can_be_traced():
     def f(x):
         best = tf.cast(tf.argmax(x, axis=1), tf.int32)
         picked = tf.gather_nd(x, tf.stack([tf.range(tf.shape(x)[0]), best], axis=1))
@@ -154,3 +155,51 @@ def test_the_functions_can_be_traced_and_mapped():
     x = np.array([[3.0, 4.0], [12.0, 5.0]])
     expected = [0.8 + 4 + 1, 12 / 13 + 12]
     np.testing.assert_allclose(tn.trace(f, x[::-1])(x), expected)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: tf.reduce_mean(tf.multiply(2, tf.exp(x)), axis=[1], keepdims=True),
+        lambda x: tf.one_hot(tf.argmax(x, 1), 3),
+        lambda x: tf.argsort(x, direction="DESCENDING"),
+        lambda x: tf.matmul(tf.math.l2_normalize(x, 1), np.ones((3, 2))),
+        lambda x: tf.transpose(tf.stack([x, tf.stop_gradient(x)], 1), [0, 2, 1]),
+        lambda x: tf.reshape(tf.concat([x, tf.sigmoid(x)], 1), [-1, 3, 2]),
+        lambda x: tf.gather_nd([5.0, 6.0, 7.0], tf.cast(x[:, 1:2], tf.int32)),
+    ],
+)
+def test_the_functions_take_placeholders(f):
+    inputs, x = tf.keras.Input((3,)), np.float32([[1, 2, 0], [3, 1, 2]])
+    found = tf.keras.Model(inputs, f(inputs)).predict(x)
+    np.testing.assert_allclose(found, f(x).numpy(), 1e-6, strict=True)
+
+
+def test_a_placeholder_has_no_shape_in_numbers():
+    with pytest.raises(TypeError, match="Lambda"):
+        tf.shape(tf.keras.Input((3,)))
+
+
+def test_a_replayed_step_trains_variables_and_draws_afresh():
+    def run(decorate):
+        tf.random.set_seed(1)
+        w, optimizer = tf.Variable([0.0, 0.0]), nn.Adam(0.1)
+
+        @decorate
+        def step(x):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum((w - x + tf.random.normal([2], stddev=0.1)) ** 2)
+            optimizer.apply_gradients([(tape.gradient(loss, w), w)])
+            return loss
+
+        return [float(step(np.float32([1, n]))) for n in range(6)], step
+
+    (found, step), (expected, _) = run(tf.function), run(lambda f: f)
+    assert step.why_eager is None
+    np.testing.assert_allclose(found, expected, 1e-4)
+
+
+def test_random_numbers_have_their_mean_and_spread():
+    normal, dice = tf.random.normal([10_000], 3, 2), tf.random.uniform([600], 1, 7, tf.int32)
+    np.testing.assert_allclose([np.mean(normal), np.std(normal)], [3, 2], atol=0.1)
+    assert set(dice.tolist()) == {1, 2, 3, 4, 5, 6}

@@ -43,6 +43,8 @@ tf.one_hot([0, 2, -1], 3), tf.one_hot(1, depth=2), tf.one_hot(n, 4, dtype=tf.int
 tf.stack([tf.range(2), tf.cast(w, tf.int32)], axis=1), tf.stack([x, 1.0]), tf.stack([1, 2])
 tf.concat([a, a], axis=0), tf.concat([w, [5.0]], 0), tf.concat([n, n], -1)
 tf.gather_nd(a, [[0, 2], [1, 0]]), tf.gather_nd(A, [[1]]), tf.gather_nd(n, tf.constant([1, 1]))
+tf.random.normal([2], 5, 0), tf.random.normal((), stddev=0, dtype=tf.float64)
+tf.random.uniform(tf.shape(w), 2, 2), tf.random.uniform([3], -2, -1, tf.int32)
 n * 2, n / 2, a * 2, a**2, x * w, -w, w > 0
 tf.Variable(1), tf.Variable(A), tf.Variable(a), tf.Variable(0.1, dtype=tf.float64)
 w.assign([5, 6]) + 0, w.assign_add([1, 1]) + 0, w.assign_sub(tf.ones(2)) + 0, x.assign_add(2) + 0
@@ -195,6 +197,21 @@ with tf.GradientTape() as t:
     unit = tf.linalg.l2_normalize(a, axis=1)
     y = tf.gather_nd(unit, [[0, 2], [1, 0]]) * tf.reduce_max(a, axis=1) * w
 t.gradient(y, [a, w])
+
+@tf.function(reduce_retracing=True)
+def slope(z, power):
+    with tf.GradientTape() as t:
+        t.watch(z)
+        y = z**power
+    x.assign_add(1.0)
+    return t.gradient(y, z)
+[slope(A + step, 2) for step in range(3)], x
+
+cube = tf.function(lambda z: z**3)
+cube(x), cube(x)
+with tf.GradientTape() as t:
+    y = cube(x) * x
+t.gradient(y, x)
 
 optimizer = tf.keras.optimizers.Adam(learning_rate=0.1)
 for _ in range(3):

@@ -18,7 +18,7 @@ from tinygrad_nn.autograd.protocols import NUMPY
 from tinygrad_nn.compiler.guard.trusted import LIBRARY as _LIBRARY
 from tinygrad_nn.support.advice import explain_missing_names
 from tinygrad_nn.tf import keras
-from tinygrad_nn.tf.functions import ARRAYS, MATH, convert_to_tensor
+from tinygrad_nn.tf.functions import ARRAYS, MATH, RANDOM, convert_to_tensor, function
 from tinygrad_nn.tf.namespaces import ONLY_PART, namespace
 from tinygrad_nn.tf.tape import GradientTape, Variable
 
@@ -31,7 +31,7 @@ math = namespace(
     "math", **MATH, sigmoid=sigmoid, tanh=tanh, softmax=nn.softmax, softplus=nn.softplus
 )
 linalg = namespace("linalg", matmul=ARRAYS["matmul"], l2_normalize=MATH["l2_normalize"])
-random = namespace("random", set_seed=_random.set_seed)
+random = namespace("random", **RANDOM, set_seed=_random.set_seed)
 globals().update(MATH, **ARRAYS)
 # Notebooks call this to quieten TensorFlow. Here there is nothing to quieten.
 autograph = namespace("autograph", set_verbosity=lambda level, alsologtostdout=False: None)

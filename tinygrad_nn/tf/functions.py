@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tinygrad_nn import random
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.compiler.jit import jit
 from tinygrad_nn.data.numbers import as_numbers
-from tinygrad_nn.dispatch import Array, DuckArray, Shape
+from tinygrad_nn.dispatch import Array, DuckArray, Shape, take
 from tinygrad_nn.nn.component import choose
+from tinygrad_nn.nn.layers import Lambda
 from tinygrad_nn.nn.layers.placeholders import Placeholder
 from tinygrad_nn.support.advice import spellchecked
-from tinygrad_nn.support.nested import leaves
+from tinygrad_nn.support.nested import leaves, map_leaves
+
+ARRAY = (np.ndarray, np.generic, DuckArray)
 
 
 def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | None = None) -> Any:
@@ -43,6 +48,16 @@ def _alike(*values: Any) -> list[Array]:
     typed = sorted(values, key=lambda x: (not isinstance(x, DuckArray), not hasattr(x, "dtype")))
     dtype = first.dtype if (first := _t(typed[0])).dtype.kind == "f" else None
     return [_t(x, None if isinstance(x, DuckArray) else dtype) for x in values]
+
+
+def function(func: Any = None, *, jit_compile: Any = None, reduce_retracing: Any = None) -> Any:
+    """`tn.jit`, for a function that expects its arrays as Tensors. The keywords have no effect."""
+
+    def on_tensors(*args: Any, **options: Any) -> Any:
+        args, options = map_leaves(lambda x: _t(x) if isinstance(x, ARRAY) else x, (args, options))
+        return func(*args, **options)
+
+    return function if func is None else jit(functools.wraps(func)(on_tensors))
 
 
 def _sizes(shape: Any) -> Shape:
@@ -82,9 +97,32 @@ def _range(start: Any, limit: Any = None, delta: Any = 1, dtype: DTypeLike | Non
     return np.arange(*ends.tolist()).astype(ends.dtype)
 
 
+def _shape(input: Any) -> Array:
+    x = _t(input)
+    return np.array([len(x), *x.shape[1:]] if x.ndim else [], np.int32)  # a placeholder refuses len
+
+
+def _gather_nd(params: Any, indices: Any) -> Array:
+    x = _t(indices)
+    return take(_t(params), tuple(x[..., axis] for axis in range(x.shape[-1])))
+
+
+def _stop_gradient(input: Any) -> Array:
+    return x.detach() if isinstance(x := _t(input), Tensor) else Lambda(Tensor.detach)(x)
+
+
 def _constant(value: Any, dtype: DTypeLike | None = None, shape: Any = None) -> Array:
     x = _t(value, dtype).detach()
     return x if shape is None else np.reshape(x, shape) if x.ndim else np.broadcast_to(x, shape)
+
+
+def _normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: DTypeLike = np.float32) -> Array:
+    return _t(random.normal(_sizes(shape)), dtype) * stddev + mean
+
+
+def _uniform(shape: Any, minval: Any = 0, maxval: Any = 1, dtype: DTypeLike = np.float32) -> Array:
+    x = _t(random.uniform(_sizes(shape)), np.float64) * (maxval - minval) + minval
+    return (x if np.dtype(dtype).kind == "f" else np.floor(x)).astype(dtype)
 
 
 def _unary(function: np.ufunc) -> Callable[..., Array]:
@@ -114,6 +152,7 @@ MATH = as_functions(
     argmax=lambda input, axis=0: np.argmax(_t(input), axis or 0),
     l2_normalize=_l2_normalize,
 )
+RANDOM = as_functions(normal=_normal, uniform=_uniform)
 ARRAYS = as_functions(
     constant=_constant,
     range=_range,
@@ -123,13 +162,13 @@ ARRAYS = as_functions(
     zeros=lambda shape, dtype=np.float32: np.zeros(_sizes(shape), dtype),
     ones=lambda shape, dtype=np.float32: np.ones(_sizes(shape), dtype),
     cast=lambda x, dtype: _t(x).astype(dtype),
-    shape=lambda input: np.array(_t(input).shape, np.int32),
+    shape=_shape,
     reshape=lambda tensor, shape: np.reshape(_t(tensor), _sizes(shape)),
     transpose=lambda a, perm=None: np.transpose(_t(a), perm),
     expand_dims=lambda input, axis: np.expand_dims(_t(input), axis),
     squeeze=lambda input, axis=None: np.squeeze(_t(input), None if axis is None else _sizes(axis)),
     stack=lambda values, axis=0: np.stack(_alike(*values), axis),
     concat=lambda values, axis: np.concatenate(_alike(*values), axis),
-    gather_nd=lambda params, indices: _t(params)[tuple(np.moveaxis(_t(indices), -1, 0))],
-    stop_gradient=lambda input: _t(input).detach(),
+    gather_nd=_gather_nd,
+    stop_gradient=_stop_gradient,
 )
