@@ -328,6 +328,7 @@ FITS = {
         layers=_ending("sigmoid"),
         targets="bits",
     ),
+    "summed loss": FitCase(loss=lambda k: k.SparseCategoricalCrossentropy(True, reduction="sum")),
     "sparse metrics": FitCase(
         metrics=lambda k: [
             k.SparseCategoricalAccuracy(),

@@ -69,6 +69,12 @@ def test_refusals(use, fix):
         use()
 
 
+def test_a_summed_loss_is_evaluated_in_batches_of_32_as_in_keras():
+    model = nn.MLP([1, 1], kernel_initializer="zeros")
+    model.compile(loss=nn.MeanSquaredError(reduction="sum"))
+    assert model.evaluate(np.ones(640), np.ones(640)) == 32
+
+
 def test_a_loss_of_ones_own_takes_a_name_and_a_reduction(tmp_path):
     class Quartic(nn.Loss):
         def call(self, y_true, y_pred):

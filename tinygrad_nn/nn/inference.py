@@ -15,10 +15,11 @@ ENOUGH_ENTRIES, MOST_ENTRIES = 2**17, 2**22
 BATCHES_TO_REPAY_RECORDING = 32
 
 
-def batch_size_for(model: Learner, x: Dataset) -> int:
-    """Outside training, results do not depend on the batch size, so it is as large as pays."""
-    if not model.has_call:
-        return 32
+def batch_size_for(model: Learner, x: Dataset, usual: int = 32) -> int:
+    """Outside training it is as large as pays, since only a summed loss depends on it."""
+    is_summed = any(loss and loss.reduction == "sum" for loss in leaves(vars(model).get("loss")))
+    if is_summed or not model.has_call:
+        return usual
     widest = examples.entries_per_example(model, x)
     least = 256 if widest <= 4096 else min(32, MOST_ENTRIES // widest)
     return max(least, ENOUGH_ENTRIES // widest, 1)

@@ -185,7 +185,7 @@ class Model(Learner):
         fewest = max(layer.fewest_rows for layer in self.walk())
         jobs = [Job("train_step", data.for_many_epochs(), batch_size, len(numbers), fewest)]
         if held_out:
-            size = inference.batch_size_for(self, examples.inputs_of(held_out))
+            size = inference.batch_size_for(self, examples.inputs_of(held_out), batch_size)
             jobs.append(Job("test_step", held_out, size, len(numbers)))
         listed = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or [])
         with random.using(self._own_generator()), setting(recording, True):
