@@ -126,3 +126,7 @@ def test_to_categorical():
     for wrong in (-1, 3, 0.5):
         with pytest.raises(ValueError, match="in row 1"):
             nn.to_categorical([0, wrong], 3)
+
+
+def test_a_transposed_convolution_is_named_as_in_keras():
+    assert nn.Conv2DTranspose(1, 1).name.startswith("conv2d_transpose")

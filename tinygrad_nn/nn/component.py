@@ -82,7 +82,7 @@ def _settings(cls: Any) -> list[str]:
 
 def snake_case(name: str) -> str:
     """Keras's spelling of a class name: `BinaryCrossentropy` -> `binary_crossentropy`."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name).lower()
+    return re.sub(r"(?:(?<=[a-z])|(?<=\dD))(?=[A-Z][a-z])", "_", name).lower()
 
 
 def next_name(cls: type) -> str:
