@@ -1,8 +1,8 @@
 """Time training steps beside PyTorch: python benchmarks/layers.py [words], such as "gru".
 
-Each row is a small model around one kind of layer, trained with Adam on batches of 32. A ratio above
-1 means that we are faster. Times are the best of three warm fits, each in a process of its own;
-"first fit" is what the default engine takes once, to record and compile. A row takes a few seconds.
+Each row is a small model around one kind of layer, trained with Adam on batches of 32. A ratio
+above 1 means that we are faster. A time is the best of three warm fits, in a process of its own.
+The first fit also records and compiles. One kind takes under 40 seconds.
 """
 
 import json

@@ -162,9 +162,10 @@ def record_resuming(name, _, k, rng):
 
 
 def record_signatures():
-    """Those that we share. The other names are kept too, so that a test notices a new one."""
+    """Those that we share, and a model's. The other names are kept, so a test notices a new one."""
     theirs, ours = signatures.public(keras), signatures.public(tf.keras)
-    found = {p: "; ".join(signatures.described(x)) for p, x in theirs.items() if p in ours}
+    wanted = [path for path in theirs if path in ours or path.startswith(("Model.", "Sequential."))]
+    found = {path: "; ".join(signatures.described(theirs[path])) for path in wanted}
     # On JAX alone, train_step and its relatives take a state before the data.
     found = {path: text.replace("state; data", "data") for path, text in found.items()}
     others = " ".join(path for path in theirs if path not in found and not path.endswith(".call"))
