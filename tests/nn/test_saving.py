@@ -425,3 +425,17 @@ def test_other_state_must_come_back_the_same(hide, path):
     model, cls = projection(lambda rng: hide(rng.normal(size=(4, 2))), lambda get: get())
     with pytest.raises(ValueError, match="kept of .* would come back different"):
         model.save(path)
+
+
+@pytest.mark.parametrize("how", ["save", "save_weights"])
+def test_weights_load_into_the_same_layers(how, path, rows):
+    old, new = (projection(*KEPT["list"])[0] for _ in range(2))
+    old.add(nn.Dense(3)), new.add(nn.Dense(3))
+    getattr(old, how)(path)
+    new.load_weights(path)
+    np.testing.assert_array_equal(new.predict(rows[0]), old.predict(rows[0]))
+
+    nn.MLP([2, 3]).save_weights(path)
+    assert "only weights" in refusal(path)
+    with pytest.raises(ValueError, match=r"\(2, 4\), \(4,\)\], not \[\(2, 3\)"):
+        nn.MLP([2, 4]).load_weights(path)

@@ -24,8 +24,9 @@ def features(model: Layer, X: Any, rows: int | None = None) -> Dataset:
     graph = model.layer_graph
     if graph and len(given := graph.arranged(X)) > 1:
         parts = {
-            name: _one_input(*graph.entrance(n), given[n], f"The input {name}", rows)
+            name: _one_input(own, first, given[n], f"The input {name}", rows)
             for n, name in enumerate(graph.names(graph.inputs))
+            for own, first in [graph.entrance(n)]
         }
     elif not graph and are_several(model, X, rows):
         keys = X if isinstance(X, dict) else range(len(X))
@@ -99,7 +100,7 @@ def rows_in(y: Any) -> int | None:
     """How many examples these targets seem to be for, before they are read."""
     several = isinstance(y, dict) or (_is_list_of_arrays(y) and len(y) < len(leaves(y)[0]))
     first: Any = next(iter(y.values() if isinstance(y, dict) else y), None) if several else y
-    return len(first) if isinstance(first, list | tuple) or getattr(first, "shape", ()) else None
+    return len(first) if isinstance(first, list | tuple) or np.ndim(first) else None
 
 
 def has_names(model: Layer, x: Any) -> bool:

@@ -30,9 +30,10 @@ from tinygrad_nn.nn.layers.inputs import as_input, shape_of
 from tinygrad_nn.nn.layers.placeholders import placeholders_in
 from tinygrad_nn.nn.outputs import Answers
 from tinygrad_nn.nn.picture import describe_model, table_of_layers
-from tinygrad_nn.nn.saving.models import save_model
+from tinygrad_nn.nn.saving.models import load_weights, save_model, save_weights, untrained_copy
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support.advice import OF_MODELS, missing, spellchecked
+from tinygrad_nn.support.estimator import Estimator, r_squared
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves, with_leaves
 from tinygrad_nn.support.progress import progress
 from tinygrad_nn.support.storage import FilePath
@@ -218,6 +219,7 @@ class Model(Learner):
         self.stop_training = False
         with progress(epochs.stop, "Epoch", verbose) as report:
             fit(runner, jobs[0], jobs[1] if jobs[1:] else None, epochs, shuffle, callbacks, report)
+        self.forget_added_losses()  # those of a recorded step are no numbers
         if verbose and self.stop_training and history.epoch:
             latest = {name: values[-1] for name, values in history.history.items() if values}
             print(f"Stopped after epoch {history.epoch[-1] + 1}  {described(latest)}")
@@ -316,6 +318,14 @@ class Model(Learner):
         """Write the layers, the weights and the state of training to one file. See `load_model`."""
         save_model(self, path)
 
+    def save_weights(self, path: FilePath) -> None:
+        """Write the weights alone. See `load_weights`."""
+        save_weights(self, path)
+
+    def load_weights(self, path: FilePath) -> None:
+        """Take the weights from a file of `save_weights` or `save`, for the same layers."""
+        load_weights(self, path)
+
     def describe(self, **options: Any) -> Diagram:
         """The boxes and arrows that `tn.draw(model)` shows."""
         return describe_model(self, **options)
@@ -360,6 +370,33 @@ class Model(Learner):
     def metrics_names(self) -> list[str]:
         """The name of each figure that `evaluate` gives."""
         return ["loss", *(metric.name for metric in self.metrics)]
+
+    # What scikit-learn asks for, in a Pipeline or in cross_val_score.
+
+    def score(self, x: Data, y: Data) -> float:
+        """The accuracy, if the loss is a classifier's; or else R².
+
+        >>> model = nn.MLP([1, 1]); model.set_weights([[[2.0]], [0.0]])  # ŷ = 2x
+        >>> model.compile(loss="mse")
+        >>> model.score([0, 1], [0, 4])
+        0.5
+        """
+        answers, y = self.answers_for(x), self.read_examples(x, y).nest[1]
+        outputs = self.predict(x)
+        if self._estimator_type == "regressor":
+            return r_squared(y.reshape(outputs.shape).astype(float), outputs)
+        accuracy = metrics_module.Accuracy()
+        return accuracy.figure([accuracy.score(y, Tensor.holding(outputs), answers)], answers)
+
+    @property
+    def _estimator_type(self) -> str:
+        return "classifier" if getattr(self.loss, "is_classifier", False) else "regressor"
+
+    classes_ = unless_set(lambda self: np.arange(max(2, (self.output_shape or [0])[-1])))
+    __sklearn_tags__, __sklearn_clone__ = Estimator.__sklearn_tags__, untrained_copy
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.built
 
     def _note_columns(self, x: Data) -> None:
         """Remember the names in a frame of training data, to match later frames against."""

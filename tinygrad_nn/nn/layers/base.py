@@ -87,8 +87,7 @@ class Layer(Holder):
         # Inner layers inherit the mode. Pictures box each layer, apart from the whole model.
         outer_mode = is_training.get()
         if outer_mode is None and added_losses:  # a new forward pass
-            for layer in self.walk():
-                added_losses.pop(layer, None)
+            self.forget_added_losses()
         training = bool(outer_mode if training is None else training)
         box = () if self.is_model and outer_mode is None else (self.name,)
         if takes(type(self).call, "training"):

@@ -142,6 +142,10 @@ class Holder(Component):
                     penalties.append(regularizer(weight))
         return Losses(penalties)
 
+    def forget_added_losses(self) -> None:
+        for layer in self.walk():
+            added_losses.pop(layer, None)
+
     @property
     def trainable(self) -> bool:
         """Set this to False to freeze the layer, and all layers inside it."""

@@ -108,8 +108,8 @@ def placeholders_for(shape: Nest, dtype: str, name: str | None = None) -> Nest:
 
 
 def name_of(operation: Any) -> str:
-    """A layer's or an op's name, or a function's."""
-    return str(getattr(operation, "name", None) or getattr(operation, "__name__", operation))
+    """A function's or a class's name, or else a layer's or an op's."""
+    return str(getattr(operation, "__name__", None) or getattr(operation, "name", operation))
 
 
 def wire(

@@ -18,13 +18,13 @@ from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import is_built_in, on_trial, reserve_name
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
 from tinygrad_nn.nn.layers.inputs import floatx, shape_from
-from tinygrad_nn.nn.layers.placeholders import Input
+from tinygrad_nn.nn.layers.placeholders import Input, name_of
 from tinygrad_nn.nn.losses import Loss
 from tinygrad_nn.nn.saving.settings import Decoder, Encoder, stream_as_json, stream_from_json
 from tinygrad_nn.nn.saving.state import check_same_state, plain_data
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support import storage
-from tinygrad_nn.support.nested import Nest, leaves
+from tinygrad_nn.support.nested import Nest, leaves, paths
 
 Json = dict[str, Any]
 
@@ -51,6 +51,37 @@ def save_model(model: Learner, path: storage.FilePath) -> None:
     storage.write(path, "model", description, arrays)
 
 
+def untrained_copy(model: Learner) -> Learner:
+    """The same layers and compile settings, with new weights. Frozen and adapted ones are kept."""
+    writer = _Writer(model, is_for_file=False)
+    description, encoder = writer.describe(), writer.encoder
+    return _Reader(description, encoder.arrays, encoder.custom, is_fresh=True).model()
+
+
+def save_weights(model: Learner, path: storage.FilePath) -> None:
+    """A model file with no layers in it."""
+    if not model.weights:
+        raise ValueError(f"{model.name} has no weights yet. Give it an Input, or call it first.")
+    writer = _Writer(model)
+    storage.write(path, "model", {"model": None} | writer.in_order(), writer.encoder.arrays)
+
+
+def load_weights(model: Learner, path: storage.FilePath) -> None:
+    """If anything is wrong, nothing is changed."""
+    description, arrays = storage.read(path, "model")
+    with storage.reading(path):
+        if "weights" not in description:
+            raise ValueError("it is in an older format. Use nn.load_model(path).get_weights().")
+        decoder = Decoder(model.inner_layers().__getitem__, arrays, {})
+        kept = [{name: decoder.decode(x) for name, x in own.items()} for own in description["kept"]]
+        keepers = [layer for layer in model.walk() if not is_built_in(type(layer))]
+        if len(kept) != len(keepers):
+            raise ValueError(f"it is for {len(kept)} layers of your own, not {len(keepers)}.")
+        model.set_weights([arrays[key] for key in description["weights"]])
+        for layer, entry in zip(keepers, kept, strict=True):
+            vars(layer).update(entry)
+
+
 def _parts(model: Learner) -> list[Any]:
     training = [model.loss, model.optimizer, _metrics(model)] if hasattr(model, "loss") else []
     return sorted(model.walk(), key=lambda layer: layer.name) + list(filter(None, leaves(training)))
@@ -75,15 +106,15 @@ def load_model(path: storage.FilePath, custom_objects: Any = None, compile: bool
     """
     if not isinstance(custom_objects, Mapping):
         things = [custom_objects] if callable(custom_objects) else custom_objects or []
-        custom_objects = {thing.__name__: thing for thing in things}
+        custom_objects = {name_of(thing): thing for thing in things}
     description, arrays = storage.read(path, "model")
     with storage.reading(path):
         return _Reader(description, arrays, custom_objects).model(compile)
 
 
 class _Writer:
-    def __init__(self, model: Learner) -> None:
-        self.model, self.encoder = model, Encoder(self._key_of_layer)
+    def __init__(self, model: Learner, is_for_file: bool = True) -> None:
+        self.model, self.encoder = model, Encoder(self._key_of_layer, is_for_file)
         self.optimizer = getattr(model, "optimizer", None)
         self._layers: dict[str, Json] = {}
         self._keys: dict[Layer | Tensor, str] = {}
@@ -101,7 +132,24 @@ class _Writer:
             training["metrics"] = self.encoder.encode(_metrics(model))
             training["iterations"] = int(self.optimizer.iterations.item())
         stream = model.generator and stream_as_json(model.generator)
-        return {"model": key, "layers": self._layers, "training": training, "random": stream}
+        whole = {"model": key, "layers": self._layers, "training": training, "random": stream}
+        return whole | self.in_order()
+
+    def in_order(self) -> Json:
+        """For `load_weights`: the weights, and the arrays that the user's layers keep."""
+        keys = [self._keys.get(weight, n) for n, weight in enumerate(self.model.weights)]
+        pairs = zip(keys, self.model.weights, strict=True)
+        weights = [self._store(f"weights/{key}", weight.value) for key, weight in pairs]
+        own = [plain_data(x) for x in self.model.walk() if not is_built_in(type(x))]
+        kept = [
+            {
+                name: self.encoder.encode(x)
+                for name, x in data.items()
+                if paths(x, (np.ndarray, Tensor))
+            }
+            for data in own
+        ]
+        return {"weights": weights, "kept": kept}
 
     def _key_of_layer(self, layer: Layer, needs_recipe: bool = True) -> str:
         """Describe `layer` once. One that a user's class makes for itself needs no recipe."""
@@ -154,9 +202,13 @@ class _Writer:
 
 class _Reader:
     def __init__(
-        self, description: Json, arrays: dict[str, np.ndarray], custom: Mapping[str, Any]
+        self,
+        description: Json,
+        arrays: dict[str, np.ndarray],
+        custom: Mapping[str, Any],
+        is_fresh: bool = False,
     ) -> None:
-        self.description, self.arrays = description, arrays
+        self.description, self.arrays, self.is_fresh = description, arrays, is_fresh
         self.decoder = Decoder(self._layer_of_key, arrays, custom)
         self._layers: dict[str, Layer] = {}
         self._weights: dict[str, Tensor] = {}
@@ -164,7 +216,10 @@ class _Reader:
         self._allowance = sum(array.size for array in arrays.values())
 
     def model(self, compile: bool = True) -> Learner:
-        with random.using(0), setting(blank_weights, self._blank_weight):
+        if not self.description["model"]:
+            raise ValueError("it holds only weights. Make the model, and use its load_weights.")
+        stream, blank = (random.generator(), None) if self.is_fresh else (0, self._blank_weight)
+        with random.using(stream), setting(blank_weights, blank):
             model = self._layer_of_key(self.description["model"])
             if not isinstance(model, Learner):
                 raise ValueError("it does not describe a model.")
@@ -177,7 +232,7 @@ class _Reader:
                     layer.rewire()
             if compile and self.description["training"]:
                 self._compile(model, self.description["training"])
-        if self.description["random"]:
+        if self.description["random"] and not self.is_fresh:
             model.generator = stream_from_json(self.description["random"])
             model.generator_origin = random.generator()
         return model
@@ -210,7 +265,7 @@ class _Reader:
         if "declared_input" in entry:
             layer.declared_input = Input(entry["declared_input"]).shape
         for note in ("columns", "target_columns"):
-            if note in entry:
+            if note in entry and not (self.is_fresh and layer.is_model):
                 setattr(layer, note, [str(name) for name in entry[note]])
         if "holds" in entry:
             inside = layer.inner_layers()
@@ -226,15 +281,18 @@ class _Reader:
         if is_built_in(type(layer)) and len(own) == len(saved):
             names = list(own)
         _check_same(layer, "weights", own, names)
+        learns = any(weight["trainable"] for weight in saved)  # and then so do its running means
         for name, stored in zip(names, saved, strict=True):
             weight = own[name]
             if self._weights.setdefault(stored["array"], weight) is not weight:
                 raise ValueError(f"{layer.name}/{name} was shared, but is now made twice.")
             layer._note(weight)
-            weight.value = self._array_for(weight, stored["array"])
+            is_trained = stored["trainable"] or (learns and not layer._learns[weight])
+            if not (self.is_fresh and is_trained):
+                weight.value = self._array_for(weight, stored["array"])
             weight.precision = weight.dtype
             weight.requires_grad = bool(stored["trainable"])
-            if "optimizer" in stored:
+            if "optimizer" in stored and not self.is_fresh:
                 self._memories[weight] = stored
 
     def _array_for(self, tensor: Tensor, key: str) -> Any:
@@ -251,7 +309,7 @@ class _Reader:
         if engine == "numba" and not has_native_engine():  # a file must open on any machine
             engine = "auto"
         model.compile(*choices, engine=engine)
-        model.optimizer.iterations.data = int(training["iterations"])
+        model.optimizer.iterations.data = 0 if self.is_fresh else int(training["iterations"])
         for weight, stored in self._memories.items():
             steps, *memory = model.optimizer.memory_of(weight)
             steps.data = int(stored["steps"] if "steps" in stored else training["iterations"])

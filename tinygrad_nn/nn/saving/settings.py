@@ -19,8 +19,8 @@ from tinygrad_nn.nn.losses import FunctionLoss
 class Encoder:
     """Numbers, text and lists stay as they are. Anything else becomes an object naming its kind."""
 
-    def __init__(self, key_of_layer: Callable[[Layer], str]) -> None:
-        self.key_of_layer = key_of_layer
+    def __init__(self, key_of_layer: Callable[[Layer], str], is_for_file: bool) -> None:
+        self.key_of_layer, self.is_for_file = key_of_layer, is_for_file
         self.arrays: dict[str, np.ndarray] = {}
         self.custom: dict[str, Any] = {}  # the user's classes and functions, by name
 
@@ -43,7 +43,8 @@ class Encoder:
         if isinstance(x, dict):
             return {"dict": [self.encode(list(pair)) for pair in x.items()]}
         if isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
-            key = f"settings/{len(self.arrays)}"
+            known = (key for key, array in self.arrays.items() if array is x)
+            key = next(known, f"settings/{len(self.arrays)}")
             self.arrays[key] = x
             return {"array": key}
         if isinstance(x, Tensor) and not (x.requires_grad or x.is_weight):
@@ -75,8 +76,11 @@ class Encoder:
         )
         if built_in.get(name) is thing:
             return {kind: name}
+        name = name if self.is_for_file else f"{name}#{id(thing)}"
         if self.custom.setdefault(name, thing) is not thing:
-            raise ValueError(f"Cannot save two different things named {name!r}. Rename one.")
+            raise ValueError(
+                f"Cannot save two different things named {name!r}. Rename one (with def)."
+            )
         return {kind: name, "custom": True}
 
 
