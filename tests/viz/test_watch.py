@@ -189,7 +189,26 @@ def dead():
     return watched(model, "mse", PLANE, QUADRANT)
 
 
+def wired(outputs):
+    a, b = nn.Input((2,)), nn.Input((1,))
+    joined = np.concatenate([nn.Dense(3, "relu", name="tower")(a), b], axis=1)
+    model = nn.Model([a, b], [nn.Dense(1, name=name)(joined) for name in outputs])
+    y = [PLANE[:, 1]] * 2 if outputs[1:] else PLANE[:, 1]
+    return watched(model, "mse", [PLANE, PLANE[:, :1]], y, split=0.2)
+
+
+def test_wired_models_have_a_gradient_in_each_layer_and_weights_between_neurons():
+    layers = wired(["price", "size"]).frames[-1]["layers"]
+    assert [row["name"] for row in layers if row["gradient"] > 0] == ["tower", "price", "size"]
+    x = nn.Input((2,))
+    model = nn.Model(x, nn.Dense(1)(nn.Dense(3, "relu")(x)))
+    network = watched(model, "mse", PLANE, QUADRANT).frames[-1]["network"]
+    assert [column["weights"] for column in network] == [w.tolist() for w in model.weights[::2]]
+
+
 KINDS = {
+    "two inputs": (lambda: wired(["price"]), ["tower", "validation", "J_cv"]),
+    "two outputs": (lambda: wired(["price", "size"]), ["size_loss", "a single output"]),
     "classes": (
         lambda: watched(nn.MLP([2, 20, 4]), LOGITS, PLANE, QUADRANT, split=0.2),
         ["Decision regions", "each neuron", "8 of 20", "validation", "J_cv"],

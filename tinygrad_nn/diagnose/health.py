@@ -12,6 +12,7 @@ from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.autograd.walk import Gradients, backpropagate, unit_seed
 from tinygrad_nn.data.dataset import batches
 from tinygrad_nn.nn import examples
+from tinygrad_nn.nn.heads import heads_for
 from tinygrad_nn.support.text import table
 
 BATCH = 256
@@ -104,8 +105,9 @@ def examine(twin: nn.Model, X: Any, y: Any = None) -> list[Probe]:
         for rows in batches(range(len(data)), BATCH):
             x, *labels = [data[rows]] if y is None else data[rows]
             output = twin(x, training=False)
-            if labels and output.requires_grad:  # gradients add up over the batches
-                loss = twin.loss(labels[0], output) * (len(rows) / len(data))
+            terms = heads_for(twin, output).losses(labels[0], output, None) if labels else []
+            if any(term.requires_grad for term in terms):  # gradients add up over the batches
+                loss = sum(terms[1:], terms[0]) * (len(rows) / len(data))
                 grads = backpropagate(loss, unit_seed(loss))
                 for probe in probes:
                     probe.add(grads)

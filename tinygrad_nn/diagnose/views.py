@@ -10,7 +10,7 @@ from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.data.classes import decide
 from tinygrad_nn.diagnose.errors import classifies
 from tinygrad_nn.diagnose.health import BATCH, RESPONSIVE, Probe, examine, probing
-from tinygrad_nn.support.nested import Nest, map_leaves
+from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 from tinygrad_nn.viz.plots import unflatten
 
 View = dict[str, object]
@@ -36,7 +36,7 @@ def layers(twin: nn.Model, data: Examples, changes: dict[object, np.ndarray]) ->
             size = math.hypot(*(np.linalg.norm(w.value.astype(float)) for w in weights))
             row["update"] = math.hypot(*(np.linalg.norm(changes[w]) for w in weights)) / (size or 1)
         rows.append(row)
-    return {"layers": rows, "layerCount": len(probes), "probed": len(y)}
+    return {"layers": rows, "layerCount": len(probes), "probed": len(leaves(y)[0])}
 
 
 def pictures(twin: nn.Model, data: Examples, held_out: Examples | None) -> View:
@@ -44,7 +44,8 @@ def pictures(twin: nn.Model, data: Examples, held_out: Examples | None) -> View:
     x, y = data[:2]
     parts = [layer for layer in twin.walk() if not layer.layers]
     has_tokens = any(isinstance(layer, nn.Embedding) for layer in parts)
-    if has_tokens or not isinstance(x, np.ndarray) or twin.predict(x[:1]).ndim > 2:
+    is_plain = isinstance(x, np.ndarray) and isinstance(y, np.ndarray)  # one input, one output
+    if has_tokens or not is_plain or getattr(twin.predict(x[:1]), "ndim", 3) > 2:
         return {}
     if x.shape[1:] in [(1,), (2,)] and (x.dtype.kind == "f" or not parts[0].takes_integers):
         return _over_a_grid(twin, x, y)
@@ -102,7 +103,9 @@ def _over_a_grid(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> View:
 
 def _network(twin: nn.Model, probes: list[Probe]) -> list[View]:
     """A column of maps for each layer, with the weights from the column before if that feeds it."""
-    is_chain = bool(twin.chain) and not any(layer.layers for layer in twin.layers)
+    steps = twin.layer_graph.steps[1:] if twin.layer_graph else []
+    is_in_line = twin.chain or steps and all(step.reads == [n] for n, step in enumerate(steps))
+    is_chain = is_in_line and not any(layer.layers for layer in twin.layers)
     columns, width = [], 2
     shown = spread(probes, COLUMNS)
     for probe in probes:

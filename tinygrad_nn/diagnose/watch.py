@@ -97,7 +97,7 @@ class Watch(nn.Callback):
             return "Nothing is recorded yet."
         if self._diverged or not self._is_finite():
             return DIVERGED
-        with self._twin() as twin:
+        with _twin(self.model, self._weights[-1]) as twin:
             try:
                 return " ".join(filter(None, self._verdict(twin))).replace(" \n", "\n")
             except ValueError as reason:
@@ -184,23 +184,11 @@ class Watch(nn.Callback):
     def _is_finite(self) -> bool:
         return all(np.isfinite(weight).all() for weight in self._weights[-1])
 
-    @contextmanager
-    def _twin(self) -> Iterator[nn.Model]:
-        """A copy of the model as it last was. Whatever it draws at random is put back."""
-        state = np.random.get_state()
-        with random.using(0), on_trial(), warnings.catch_warnings(action="ignore"):
-            twin = self.model.copy_with({})
-            twin.engine = "eager"
-            for weight, value in zip(twin.weights, self._weights[-1], strict=True):
-                weight.value = value
-            yield twin
-        np.random.set_state(state)
-
     def _frame(self) -> dict[str, Any]:
         logs, figures = self._logs.get(self.epoch, {}), Logs()
         if not self._is_finite():
             return {"epoch": self.epoch}
-        with self._twin() as twin:
+        with _twin(self.model, self._weights[-1]) as twin:
             for prefix, data in {"": self._train or self._data, "val_": self._validation}.items():
                 if data and f"{prefix}loss" not in logs:  # `fit` has not measured these
                     figures |= {prefix + name: x for name, x in _figures(twin, *data).items()}
@@ -215,6 +203,8 @@ class Watch(nn.Callback):
 
     def _verdict(self, twin: nn.Model) -> list[str]:
         X, y = (self._train or self._data)[:2]
+        if not isinstance(y, np.ndarray):
+            return [self._trend(), "Bias and variance are judged only for a single output."]
         train, metric = measure(twin, X, y, None)
         if not math.isfinite(train):
             return [DIVERGED]
@@ -273,7 +263,23 @@ class Watch(nn.Callback):
         return filled(Path(__file__).with_name("watch.html"), data | page | more | self._fixed)
 
 
+@contextmanager
+def _twin(model: nn.Model, weights: list[np.ndarray]) -> Iterator[nn.Model]:
+    """A copy of the model with these weights. It uses up no random numbers and no layer names."""
+    state = np.random.get_state()
+    with random.using(0), on_trial(), warnings.catch_warnings(action="ignore"):
+        twin = model.copy_with({})
+        twin.engine = "eager"
+        for weight, value in zip(twin.weights, weights, strict=True):
+            weight.value = value
+        yield twin
+    np.random.set_state(state)
+
+
 def _read(model: nn.Model, X: Data, y: Data) -> Examples:
+    if hasattr(model, "loss") and y is not None:
+        with _twin(model, model.get_weights()) as twin:
+            return _sample(twin.read_examples(X, y))
     check_paired(X, y)
     targets = read(y, "y", np.dtype(model.dtype), model.target_columns)
     x = examples.features(model, X, len(targets))
