@@ -121,6 +121,22 @@ def test_a_model_trains_the_variables_that_it_holds(kind, engine):
     assert (model.w.item(), model.b.item()) == (3.5, 1)
 
 
+def test_a_variable_that_is_added_after_building_is_trained():
+    model = Line()
+    model([[1.0]])
+    model.b = tf.Variable(1.0)
+    model.compile(nn.SGD(0.25), "mse")
+    model.fit([[1.0]], [[5.0]], verbose=0)
+    assert (model.w.item(), model.b.item()) == (2, 3)
+
+
+def test_gradcheck_checks_a_variable():
+    wrong = tn.Op("wrong", lambda x: x**2, lambda g, out, x: g * x)
+    assert tn.gradcheck(tf.square, tf.Variable([1.0, 2.0])).ok
+    with pytest.raises(tn.GradientCheckError):
+        tn.gradcheck(lambda v, x: wrong(v) + x, tf.Variable([1.0, 2.0]), 1.0)
+
+
 def test_a_layers_weights_take_assign_add_and_assign_sub():
     model = nn.MLP([1, 1])
     bias = model.weights[1]

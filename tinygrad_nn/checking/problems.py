@@ -167,7 +167,7 @@ class HandWrittenProblem(Problem):
 def _kind(x: Any) -> str:
     """NumPy's letter for the kind of number in `x`, or "-" if it is no candidate for checking."""
     if isinstance(x, Tensor):
-        return "f" if x.requires_grad else "-"
+        return "f" if x.trainable else "-"
     return as_numbers(x).dtype.kind if isinstance(x, Real) or hasattr(x, "__array__") else "-"
 
 

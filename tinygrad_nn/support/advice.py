@@ -68,6 +68,7 @@ OF_MODULES = _each({
     "compile": "Use `tn.jit`.",
     "zeros ones arange eye": "Use NumPy's, as in `tn.Tensor(np.zeros(shape))`.",
     "cat": "Use `np.concatenate([t, t], axis=0)`.",
+    "gather": "Index it, or use `np.take(t, [0], axis=0)` or `np.take_along_axis`.",
     "manual_seed": "Use `tn.random.set_seed(0)`.",
     "save load": "Use `model.save(path)` and `nn.load_model(path)`.",
     "plot_model draw_dot": "Use `tn.draw(model)` or `tn.draw(t)`.",

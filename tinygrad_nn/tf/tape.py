@@ -63,6 +63,9 @@ class Variable(Tensor):
         part.assign = lambda data: self.data.__setitem__(index, as_data(data))  # v[0].assign(1)
         return part
 
+    def __repr__(self) -> str:
+        return f"Variable({self.value!r}, trainable={self.trainable}, name={self.name!r})"
+
     def _refuse(self, other: ArrayLike) -> NoReturn:
         raise TypeError("This would leave the Variable unchanged. Use assign_add or assign_sub.")
 

@@ -84,11 +84,11 @@ class Holder(Component):
         # A layer may keep a result to look at. But one that no weight went into was meant as one.
         if x.op and not (self.built and any(n.is_weight or n.scope for n in topological_order(x))):
             raise ValueError(f"{self.name}.{path[0]} cannot be a weight. {not_a_leaf(x)}")
+        x.requires_grad = x.trainable  # from now on, a tf.Variable is tracked off tapes too
         return x.op is None
 
     def _note(self, weight: Tensor) -> None:
-        weight.requires_grad = weight.trainable  # a tf.Variable is tracked off tapes too, from now
-        self._learns.setdefault(weight, weight.requires_grad)
+        self._learns.setdefault(weight, weight.trainable)
         weight.is_weight = True
 
     def _every_weight(self) -> list[tuple[Holder, Path, Tensor]]:
