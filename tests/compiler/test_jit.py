@@ -1,5 +1,6 @@
 """`tn.jit(step)` has the results and effects of `step`."""
 
+import copy
 import threading
 
 import numpy as np
@@ -255,3 +256,85 @@ def test_other_threads_do_not_see_a_recording():
     finally:
         done.set(), thread.join()
     assert errors and max(errors) == 0
+
+
+def test_a_patched_method_or_function_holds_between_calls(monkeypatch):
+    layer, x = nn.Dropout(0.5), np.ones(2, "f")
+    f = tn.jit(lambda x: layer(x, training=True).data)
+    for owner, name, patch in [
+        (nn.layers.dropout, "drop", lambda x, rate: 5 * x),
+        (nn.Dropout, "__call__", lambda self, x, training: tn.Tensor(5 * x)),
+    ]:
+        assert f(x).max() <= 2
+        monkeypatch.setattr(owner, name, patch)
+        assert f(x).tolist() == [5, 5] and f.why_eager is None
+        monkeypatch.undo()
+
+
+def test_a_gradient_tape_inside(engine):
+    from tinygrad_nn import tf
+
+    w, optimizer = tf.Variable([1.0, 2.0]), nn.SGD(0.125)
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            cost = tf.reduce_sum((w * x) ** 2)
+        optimizer.apply_gradients(zip(tape.gradient(cost, [w]), [w], strict=True))
+        w.assign(2 * w)
+        return cost
+
+    costs = [float(step(tf.constant([1.0, 1.0]))) for _ in range(4)]
+    assert (step.engine, step.why_eager) == (engine, None)
+    np.testing.assert_allclose(costs, 5 * 2.25 ** np.arange(4))
+
+
+def test_per_example_gradients_inside(engine):
+    model = nn.MLP([3, 4, 1], "tanh")
+    f = tn.vmap(tn.grad(lambda ws, x: model.with_weights(ws)(x[None]).sum()), (None, 0))
+    expected, f = f(model.get_weights(), X), tn.jit(f)
+    assert_same(f(model.get_weights(), X), expected)
+    assert (f.engine, f.why_eager) == (engine, None)
+    with pytest.raises(ValueError, match="drew random numbers"):
+        tn.jit(tn.vmap(lambda x: x + tn.random.normal(3)))(X)
+
+
+def test_a_normalization_that_is_not_adapted_is_refused():
+    model = nn.Sequential([nn.Input((3,)), nn.Normalization()])
+    with pytest.raises(ValueError, match="adapt"):
+        tn.jit(model)(X)
+
+
+def test_an_infinite_constant_is_no_sign_of_trouble(engine):
+    mask = tn.Tensor(np.array([0, 0, -np.inf], "f"), requires_grad=False)
+    f = tn.jit(lambda x: tn.softmax(x + mask))
+    assert f(np.zeros(3, "f")).tolist() == [0.5, 0.5, 0] and f.engine == engine
+    model = nn.Sequential([nn.Dense(3), nn.Activation(f)])
+    model.compile("sgd", "mse", engine=engine)
+    assert not model.fit(X, X, verbose=0).diverged
+
+
+def test_added_losses_count_and_are_never_stale(engine):
+    class Shy(nn.Layer):
+        def call(self, x):
+            self.add_loss(np.sum(x**2))
+            return x
+
+    layer, x = Shy(), np.ones(2, "f")
+    f, read = tn.jit(lambda x: layer(x).sum() + sum(layer.losses)), tn.jit(lambda: layer.losses[0])
+    for k in (1, 2, 3):
+        layer(k * x)
+        assert read().item() == 2 * k**2
+    assert [f(k * x).item() for k in (1, 2)] == [4, 12] and f.engine == engine
+    with pytest.raises(tn.TraceError, match="add_loss"):
+        sum(layer.losses)
+
+
+def test_a_copy_of_a_jitted_method_belongs_to_the_copy():
+    trainer = Trainer()
+    trainer.step = tn.jit(trainer.through_data)
+    trainer.step(X, LABELS)
+    twin, before = copy.deepcopy(trainer), trainer.state()
+    twin.step(X, LABELS)
+    assert_same(trainer.state(), before)
+    assert abs(twin.spare.data - trainer.spare.data).max() > 0

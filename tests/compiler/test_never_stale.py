@@ -258,3 +258,29 @@ def test_threads_that_share_a_recording_do_not_mix(engine):
     [thread.start() for thread in threads], [thread.join() for thread in threads]
     for n, twin in enumerate(twins):
         np.testing.assert_allclose(results[n], trained(twin, shuffle=False), atol=1e-5)
+
+
+def test_models_that_differ_in_a_metrics_name_share_no_recording():
+    for name in "ab":
+        history = make(metrics=[nn.metrics.Mean(nn.MeanAbsoluteError(), name=name)]).fit(
+            X, Y, verbose=0
+        )
+        assert list(history.history) == ["loss", name] and history.engine == "numpy"
+
+
+@ENGINES
+def test_a_model_of_several_inputs_and_outputs_is_replayed(engine):
+    def noisy_metric(y, out):
+        return abs(y - out).mean() + 0 * np.random.rand()
+
+    results = []
+    for chosen in (engine, "eager"):
+        tn.random.set_seed(0)
+        a, b = nn.Input((3,)), nn.Input((3,))
+        h = np.concatenate([Scale()(a), b], axis=1)
+        model = nn.Model([a, b], {"p": nn.Dense(3)(h), "q": nn.Dense(3)(h)})
+        model.compile("adam", "mse", metrics={"p": [noisy_metric]}, engine=chosen)
+        history = model.fit([X, Y], {"p": Y, "q": X}, batch_size=4, epochs=2, verbose=0)
+        assert history.engine == chosen
+        results.append(list(history.history.values()))
+    np.testing.assert_allclose(*results, 1e-5)

@@ -4,7 +4,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Hashable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -15,10 +15,10 @@ from tinygrad_nn.compiler import rehearsal
 from tinygrad_nn.compiler.effects import Cell, Effects, Mirror, gradient_states
 from tinygrad_nn.compiler.engines.replay import Replay, has_native_engine
 from tinygrad_nn.compiler.guard.guard import ATOMS, FIELDS, Guard
-from tinygrad_nn.compiler.guard.trusted import LIBRARY
-from tinygrad_nn.compiler.guard.watch import NotReplayable
+from tinygrad_nn.compiler.guard.trusted import LIBRARY, Spaces
+from tinygrad_nn.compiler.guard.watch import Contents, NotReplayable
 from tinygrad_nn.compiler.plan.recording import Plan, plan_of
-from tinygrad_nn.compiler.rehearsal import Patience, Rehearsal, remembered
+from tinygrad_nn.compiler.rehearsal import Gone, Patience, Rehearsal, remembered
 from tinygrad_nn.compiler.trace.program import TraceError
 from tinygrad_nn.compiler.trace.tracer import Item, Tracer
 from tinygrad_nn.dispatch import Array, DuckArray
@@ -34,6 +34,8 @@ class Recording(NamedTuple):
     cells: list[Cell]
     results: list[Array]  # blanks
     makers: Nest
+    library: Spaces  # the parts of it that the step used
+    leftovers: list[tuple[Any, int]]  # a table, and the guard's number for an object in it
 
 
 class Case(NamedTuple):
@@ -44,10 +46,13 @@ class Case(NamedTuple):
 
 
 class Way:
-    def __init__(self, recording: Recording, tensors: list[Tensor]) -> None:
+    def __init__(self, recording: Recording, guard: Guard, tensors: list[Tensor]) -> None:
         self.recording, self.engine = recording, "numba" if has_native_engine() else "numpy"
         self.mirror = Mirror(tensors, recording.cells, recording.results)
         self.replay = Replay(recording.plan, self.engine, self.mirror.state, 1)
+        self.library = Contents(recording.library)
+        objects = dict(guard.objects.values())
+        self.leftovers = [(table, objects[number]) for table, number in recording.leftovers]
         self.floats = [x for x in self.mirror.state.vectors if x.dtype.kind == "f"]
 
     def run(self, tensors: list[Tensor], arrays: list[Array]) -> Nest:
@@ -74,6 +79,8 @@ class Way:
                 generator.bit_generator.state = stream
             raise NotReplayable("A value was out of range or not finite in this call.")
         mirror.give(self.recording.effects)
+        for table, x in self.leftovers:
+            table[x] = Gone()
         return map_leaves(lambda make: make(mirror, arrays), self.recording.makers)
 
 
@@ -105,6 +112,11 @@ class jit:
         self._cases: list[tuple[Hashable, Case]] = []  # the latest first
         self._turn = threading.Lock()  # the replays' memory serves one thread at a time
 
+    def __reduce__(self) -> Any:
+        """Copies and pickles leave the recordings behind. A plain function goes by its name."""
+        step = self.stands_for
+        return step.__qualname__ if isinstance(step, FunctionType) else (jit, (step,))
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
@@ -129,12 +141,16 @@ class jit:
             raise NotReplayable(guard.refusal)
         tensors = list(dict.fromkeys(guard.tensors + passed)) if passed else guard.tensors
         states = gradient_states(tensors), *[list(map(id, tensors)).index(id(x)) for x in passed]
-        if states not in ways:
+        way = ways.get(states)
+        if not (way.library if isinstance(way, Way) else guard.watch).holds():
+            self._cases.clear()  # the library has been patched
+            return self._replayed(given)
+        if way is None:
             self._check_patience()
             key = guard.key, signature, states
             try:
                 record = functools.partial(self._record, guard, tensors, given, arrays)
-                ways[states] = Way(remembered(key, record, self._patience), tensors)
+                ways[states] = Way(remembered(key, record, self._patience), guard, tensors)
             except NotReplayable as reason:
                 ways[states] = str(reason)
         if isinstance(way := ways[states], str):
@@ -146,7 +162,7 @@ class jit:
 
     def _case(self, signature: Hashable, objects: list[object]) -> Case:
         for place, (known, case) in enumerate(self._cases):
-            if known == signature and case.guard.watch.holds():
+            if known == signature and case.guard.watch.holds(with_library=False):
                 if place:
                     self._cases.insert(0, self._cases.pop(place))
                 return case
@@ -158,7 +174,7 @@ class jit:
         return case
 
     def _check_patience(self) -> None:
-        if self._patience.left <= 0:
+        if self._patience.left <= 0 and self._cases:
             guard, ways = self._cases[0][1]
             reasons = [guard.refusal, *(way for way in ways.values() if isinstance(way, str))]
             code = getattr(self.stands_for, "__code__", None)
@@ -199,7 +215,9 @@ class jit:
             tracers = iter(batch)
             args, options = map_leaves(lambda x: next(tracers) if _is_array(x) else x, given)
             before = [(place, id(x)) for place, x in paths((args, options))]
-            result = self.stands_for(*args, **options)
+            reached = [*(x for _, x in guard.objects.values()), *guard.classes, *tensors]
+            with LIBRARY.noting_use(reached) as library:
+                result = self.stands_for(*args, **options)
             if before != [(place, id(x)) for place, x in paths((args, options))]:
                 raise TraceError("It changes a list or dict that it was given. Return a new one.")
             values, effects = trial.finish()
@@ -207,7 +225,7 @@ class jit:
             blanks = [np.zeros(x.shape, x.dtype) for x in kept]
             state = trial.inputs + list(map(trial.recorder.input, blanks))
             plan = plan_of(trial.recorder, state, batch, values + kept, trial.doubt())
-        return Recording(plan, effects, trial.cells, blanks, makers)
+        return Recording(plan, effects, trial.cells, blanks, makers, library, trial.left)
 
 
 def _is_array(x: object) -> bool:

@@ -4,9 +4,9 @@ import contextlib
 import functools
 import threading
 import traceback
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, MutableMapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -32,6 +32,18 @@ class Unsettled(NotReplayable):
     """The step changed more than Tensors. It may have been setting itself up, so try again."""
 
 
+class Gone(list[Tensor]):
+    def __iter__(self) -> NoReturn:
+        raise TraceError(
+            "What went to add_loss is known only inside a compiled step. Read `losses` right after "
+            "calling the model."
+        )
+
+
+# Tables in which the library keeps Tensors for an object from one call to another.
+LEFTOVERS: list[MutableMapping[Any, list[Tensor]]] = []
+
+
 class Rehearsal:
     """While it runs, the Tensors' `cells` hold tracers, and what is written is kept apart."""
 
@@ -52,7 +64,10 @@ class Rehearsal:
         self._states = gradient_states(self.tensors)
         latest, kinds, problem = leaf._latest_pass[0], list(map(type, self.tensors)), None
         generator: Any = self.recorder.constant(0)
+        saved = self._leftovers()
         try:
+            for table, x, _ in saved:
+                table[x] = Gone()
             for x, kind in zip(self.tensors, kinds, strict=True):
                 x.__class__ = _stand_in(kind)
             with setting(current, self), setting(random._override, generator):
@@ -66,7 +81,13 @@ class Rehearsal:
             cause = error if type(error) is TraceError else f"{advice} ({error})"
             problem = f"{own[-1] if own else 'The step'} cannot be recorded. {cause}"
         finally:
-            leaf._latest_pass[0] = latest
+            leaf._latest_pass[0], self.left = latest, []
+            for table, x, kept in self._leftovers():
+                if not isinstance(kept, Gone):
+                    self.left.append((table, self.guard.objects[id(x)][0]))
+                del table[x]
+            for table, x, kept in saved:
+                table[x] = kept
             for x, kind in zip(self.tensors, kinds, strict=True):
                 object.__setattr__(x, "__class__", kind)
             site = self.guard.watch.culprit()
@@ -77,6 +98,10 @@ class Rehearsal:
             raise Unsettled(f"{line} changes {name}, which a replay would not. {CARRY}")
         if problem:  # a layer that is yet to be built fails for want of random numbers
             raise (Unsettled if self.guard.may_build else NotReplayable)(problem)
+
+    def _leftovers(self) -> list[tuple[Any, object, list[Tensor]]]:
+        entries = ((table, *entry) for table in LEFTOVERS for entry in list(table.items()))
+        return [entry for entry in entries if id(entry[1]) in self.guard.objects]
 
     def finish(self) -> tuple[list[Tracer], Effects]:
         """The new value of each cell, and all that the step did to the Tensors."""

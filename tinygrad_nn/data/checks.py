@@ -31,17 +31,18 @@ def numbers_in(y: Any) -> np.ndarray | None:
     return y if y.ndim else y.reshape(1)
 
 
-def _is_any(bad: Array) -> bool:
+def is_any(bad: Array) -> bool:
     """A recording cannot know. It notes the doubt, and a replay that meets it runs eagerly."""
-    if isinstance(bad, DuckArray) and bad.doubts is not None:
-        bad.doubts.append(bad)
+    if isinstance(bad, DuckArray):
+        if bad.doubts is not None:
+            bad.doubts.append(bad)
         return False
     return bool(bad.any() if bad.ndim else bad)
 
 
 def refuse(bad: np.ndarray, values: np.ndarray, name: str, rule: str) -> None:
     """Raise an error that names the first row where `bad` is true, if there is one."""
-    if _is_any(bad):
+    if is_any(bad):
         where = np.unravel_index(bad.argmax(), bad.shape)
         raise ValueError(f"{name} holds {values[where]:g} in row {where[0]}, but {rule}")
 
@@ -51,7 +52,7 @@ def check_probabilities(y: Any, name: str, advice: str) -> None:
     if values is None:
         return
     low, high = values.min(), values.max()
-    if _is_any((low < 0) | (high > 1)):
+    if is_any((low < 0) | (high > 1)):
         if name == "y" and not _are_labels(values):
             advice = f"It runs from {low:g} to {high:g}: scale it to that range, or use 'mse'."
         refuse((values < 0) | (values > 1), values, name, f"must be within [0, 1]. {advice}")
@@ -71,7 +72,7 @@ def check_labels(y: Any, classes: int) -> None:
     if values.dtype.kind == "f":
         refuse(values != np.floor(values), values, "y", "class labels must be whole numbers.")
     low, high = values.min(), values.max()
-    if _is_any((low < 0) | (high >= classes)):
+    if is_any((low < 0) | (high >= classes)):
         if low >= 1 and high == classes:
             advice = "These look 1-based: pass y - 1."
         else:
@@ -86,7 +87,7 @@ def check_distributions(y: Any) -> None:
     if values is not None:
         sums = values.sum(axis=-1, keepdims=values.ndim == 1)
         low, high = sums.min(), sums.max()
-        if _is_any((low < 0.98) | (high > 1.02)):
+        if is_any((low < 0.98) | (high > 1.02)):
             rule = "each row must add up to 1. For several labels per row, use BinaryCrossentropy."
             refuse(abs(sums - 1) > 0.02, sums, "The sum of y", rule)
 

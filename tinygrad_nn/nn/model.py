@@ -219,7 +219,7 @@ class Model(Learner):
         self.stop_training = False
         with progress(epochs.stop, "Epoch", verbose) as report:
             fit(runner, jobs[0], jobs[1] if jobs[1:] else None, epochs, shuffle, callbacks, report)
-        self.forget_added_losses()  # those of a recorded step are no numbers
+        self.forget_added_losses()  # a replay leaves none, so they may be from before
         if verbose and self.stop_training and history.epoch:
             latest = {name: values[-1] for name, values in history.history.items() if values}
             print(f"Stopped after epoch {history.epoch[-1] + 1}  {described(latest)}")

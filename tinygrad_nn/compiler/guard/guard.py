@@ -63,7 +63,7 @@ class Guard:
         self.tensors: list[Tensor] = []
         self.lines: dict[str, str] = {}  # where each attribute's name is mentioned
         self.objects = {id(x): (-1, x) for x in unused}  # all that was reached, with its number
-        self._unread, self._classes = UNREAD.union(unread), set[type]()
+        self._unread, self.classes = UNREAD.union(unread), set[type]()
         self._dormant = defaultdict[str, list[Callable[[], None]]](list)
         self._queue = deque[tuple[Hashable, Any, Site]]([("root", root, Site())])
         self._queue += [(place, x, Site("A patch")) for place, x in LIBRARY.patches()]
@@ -131,21 +131,24 @@ class Guard:
             # The library finds weights in any attribute, and a dataclass compares all of them.
             reads_all = any(map(is_ours, kind.__mro__)) or hasattr(kind, "__dataclass_fields__")
             self.watch.namespace(x, site, with_values=reads_all)
-            read = [n for n in space if reads_all and not self._is_unread(n, space[n])]
+            read = [n for n in space if reads_all and not self._is_unread(x, n)]
             self._attributes(number, space, space, site, read, is_watched=reads_all)
             if any(map(is_ours, kind.__mro__)) and not space.get("built_with"):
                 self._queue.append((number, getattr(kind, "build", None), site))
                 self.may_build = self.may_build or hasattr(kind, "build")
         return kind
 
-    def _is_unread(self, name: str, x: object) -> bool:
-        is_for_building = name.endswith("_initializer") or isinstance(x, np.random.Generator)
+    def _is_unread(self, owner: object, name: str) -> bool:
+        if name == "name":  # a layer's is for people, but a metric's is a key of the results
+            return hasattr(type(owner), "build")
+        is_generator = isinstance(vars(owner)[name], np.random.Generator)
+        is_for_building = name.endswith("_initializer") or is_generator
         return is_for_building or name in self._unread
 
     def _class(self, kind: type, site: Site) -> None:
-        if kind in self._classes or kind in BASES:
+        if kind in self.classes or kind in BASES:
             return
-        self._classes.add(kind)
+        self.classes.add(kind)
         ours = [base for base in kind.__mro__ if is_ours(base)]
         for base in ours:
             self._attributes(base, vars(base), sorted(EFFECTS & vars(base).keys()), site, (), True)
@@ -212,10 +215,10 @@ class Guard:
             return code
         if code.co_filename.startswith(LIBRARIES):
             raise _unknown(site, f)
+        is_installed = self.has_own_code and code.co_filename.startswith(INSTALLED)
         self.has_own_code = True
 
         def at(line: int, name: str) -> Site:
-            is_installed = code.co_filename.startswith(INSTALLED) and site.line[-1].isdigit()
             return site if is_installed else Site(f"{code.co_filename}:{line}", name)
 
         start = at(code.co_firstlineno, f"a default of {f.__name__}")
@@ -227,7 +230,7 @@ class Guard:
         for kind, (name, *rest), line in uses(code, code.co_filename, tuple(cells)):
             here = at(line, ".".join([name, *rest]))
             if kind == "refused":
-                raise here.refusal(name)
+                raise _unknown(site, f) if is_installed else here.refusal(name)
             if kind == "store":
                 self.lines[name] = here.line
             if kind in ("store", "attribute"):

@@ -11,7 +11,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ MODULES = tuple(f"tinygrad_nn.{part}." for part in PARTS)
 FILES = tuple(
     LIBRARIES[0] + part.replace(".", os.sep) + end for part in PARTS for end in (os.sep, ".py")
 )
+Spaces = dict[int, dict[Any, Any]]  # the namespaces of modules, classes and ops, by their ids
 
 
 def is_pure(x: object) -> bool:
@@ -65,7 +66,7 @@ class Library:
     """The library as it was imported. Whatever is put into it later is the user's code."""
 
     def __init__(self) -> None:
-        self._noted: dict[int, dict[Any, Any]] = {}
+        self.spaces: Spaces = {}
         self._copies: list[dict[Any, Any]] = []
         self._code: dict[FunctionType, CodeType] = {}
 
@@ -78,20 +79,40 @@ class Library:
         for x in [*members, *NUMPY.values()]:
             if isinstance(x, type) and is_ours(x):
                 spaces[id(x)] = gc.get_referents(vars(x))[0]  # the dict behind the read-only view
-            elif isinstance(x, Op) and id(x) not in self._noted:
-                # Python 3.13 hides an object's first dict from `contents`.
+            elif isinstance(x, Op) and id(x) not in self.spaces:
+                # Python 3.13 hides an object's first dict from `gc.get_referents`.
                 spaces[id(x)] = x.__dict__ = dict(vars(x).items())
-        for key in [key for key in spaces if key not in self._noted]:
-            self._noted[key] = space = spaces[key]
+        for key in [key for key in spaces if key not in self.spaces]:
+            self.spaces[key] = space = spaces[key]
             self._copies.append(dict(space))
             self._code |= {f: f.__code__ for f in space.values() if isinstance(f, FunctionType)}
-        self._spaces = tuple(self._noted.values())
         self.parts = {id(x) for x in [*members, *NUMPY.values()] if isinstance(x, Op | ContextVar)}
         self._modes = list({x: None for x in members if isinstance(x, ContextVar)})
 
-    def contents(self) -> list[object]:
-        """Every value in it. No other way to list them is quick enough to use in each step."""
-        return gc.get_referents(*self._spaces)
+    @contextlib.contextmanager
+    def noting_use(self, reached: list[Any]) -> Iterator[Spaces]:
+        """Gives the parts that the block could read, on leaving it. They are quicker to watch."""
+        ran: dict[CodeType, dict[str, Any]] = {}
+        used: Spaces = {}
+
+        def note(frame: FrameType, event: str, _: object) -> None:
+            ran[frame.f_code] = frame.f_globals
+            if event == "call" and frame.f_code.co_qualname == "Op.__call__":
+                reached.append(frame.f_locals["self"])
+
+        if sys.getprofile() or any(self.patches()):  # a profiler has the hook that we need
+            yield self.spaces
+            return
+        sys.setprofile(note)
+        try:
+            yield used
+        finally:
+            sys.setprofile(None)
+        for code, space in ran.items():
+            reached += [sys.modules.get(space.get("__name__", "")), *map(space.get, code.co_names)]
+        kinds = {x if isinstance(x, type) else type(x) for x in reached}
+        ids = {*map(id, reached), *(id(base) for kind in kinds for base in kind.__mro__)}
+        used |= {key: space for key, space in self.spaces.items() if key in ids}
 
     def modes(self) -> tuple[object, ...]:
         """The settings in force, such as `no_grad`."""
@@ -99,7 +120,7 @@ class Library:
 
     def patches(self) -> Iterator[tuple[object, object]]:
         """Each place that has been changed, and what it holds now."""
-        for number, (space, old) in enumerate(zip(self._spaces, self._copies, strict=True)):
+        for number, (space, old) in enumerate(zip(self.spaces.values(), self._copies, strict=True)):
             if len(space) != len(old) or any(map(operator.is_not, space.values(), old.values())):
                 for name in old | space:
                     x = space.get(name)

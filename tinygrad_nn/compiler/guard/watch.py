@@ -1,5 +1,6 @@
 """A flat list of the places that a step can read, so that checking them takes microseconds."""
 
+import gc
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import chain, repeat
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_nn.compiler.guard.trusted import LIBRARY
+from tinygrad_nn.compiler.guard.trusted import LIBRARY, Spaces
 
 MISSING = object()
 
@@ -25,6 +26,20 @@ class Site(NamedTuple):
 
     def refusal(self, reason: str) -> NotReplayable:
         return NotReplayable(f"{self.line} {reason}")
+
+
+class Contents:
+    """The values in some of the library's namespaces. Only `gc` lists so many quickly enough."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self._spaces = tuple(spaces.values())
+        self._values = gc.get_referents(*self._spaces)
+
+    def holds(self) -> bool:
+        try:
+            return gc.get_referents(*self._spaces) == self._values
+        except ValueError:  # one is now an array
+            return False
 
 
 class Watch:
@@ -68,7 +83,7 @@ class Watch:
         self._spaces, self._keys, _ = _columns(self._entries.values(), 3)
         self._owners, self._names, _ = _columns(self._attributes, 3)
         self._containers, _ = _columns(self._views, 2)
-        self._seen, self._library = list(self._now()), LIBRARY.contents()
+        self._seen, self._library = list(self._now()), Contents(LIBRARY.spaces)
         self._sizes = list(map(len, self._containers))
         self._shapes = [array.shape for array, _, _ in self._arrays]
 
@@ -76,16 +91,16 @@ class Watch:
         entries = map(dict.get, self._spaces, self._keys, repeat(MISSING))
         return chain(entries, map(getattr, self._owners, self._names), *self._containers)
 
-    def holds(self) -> bool:
+    def holds(self, with_library: bool = True) -> bool:
         """Whether every place still holds the very same object, and every array the same bytes."""
         try:
             return (
                 list(map(len, self._containers)) == self._sizes
                 and all(map(is_, self._now(), self._seen))
                 and [x.shape for x, old, _ in self._arrays if x.tobytes() == old] == self._shapes
-                and LIBRARY.contents() == self._library
+                and (not with_library or self._library.holds())
             )
-        except ValueError:  # a variable was deleted, or an array was put into the library
+        except ValueError:  # a variable was deleted
             return False
 
     def culprit(self) -> Site | None:

@@ -121,10 +121,6 @@ class Tracer(DuckArray):
         return Item(self) if self.recorder.is_strict and self.size == 1 else self._refuse()
 
     @property
-    def draws(self) -> int:
-        return sum(node.function in dispatch.DRAWS for node in self.recorder.nodes)
-
-    @property
     def doubts(self) -> list["Tracer"] | None:  # type: ignore[override]
         return self.recorder.doubts if self.recorder.is_strict else None
 

@@ -14,11 +14,12 @@ from tinygrad_nn.compiler.guard.trusted import LIBRARY
 from tinygrad_nn.compiler.guard.watch import NotReplayable
 from tinygrad_nn.compiler.plan.recording import Plan, plan_of
 from tinygrad_nn.compiler.plan.side_by_side import SideBySide
-from tinygrad_nn.compiler.rehearsal import Patience, Rehearsal, Unsettled, remembered
+from tinygrad_nn.compiler.rehearsal import LEFTOVERS, Patience, Rehearsal, Unsettled, remembered
 from tinygrad_nn.compiler.trace.tracer import Item, Tracer
 from tinygrad_nn.dispatch import Array
 from tinygrad_nn.nn.fit import Job
 from tinygrad_nn.nn.layers import Embedding
+from tinygrad_nn.nn.layers.holder import added_losses
 from tinygrad_nn.nn.losses import FunctionLoss
 from tinygrad_nn.nn.metrics import Mean, as_scores
 from tinygrad_nn.nn.steps import Learner
@@ -30,6 +31,8 @@ UNREAD_BY = {  # the attributes of a model that each step leaves alone
     "test_step": LOOPS | {"predict_step", "train_step", "optimizer"},
     "predict_step": LOOPS | {"train_step", "test_step", "optimizer", "loss", "metrics", "answers"},
 }
+UNREAD_BY["predict_step"] |= {"output_heads", "output_metrics"}
+LEFTOVERS.append(added_losses)
 
 
 class UnevenSteps(NotReplayable):
@@ -87,8 +90,10 @@ class Setup:
         self._counts = [slot for slot in slots if len(slot) > 1]
 
         # A function that is a metric gets the whole set afterwards, and is no part of a step.
-        means = [metric.of for metric in model.metrics if type(metric) is Mean]
-        afterwards = [x for x in means if isinstance(x, FunctionLoss) and x is not model.loss]
+        metrics = [getattr(figure, "metric", figure) for figure in model.metrics]
+        means = [metric.of for metric in metrics if type(metric) is Mean]
+        losses = leaves(vars(model).get("loss"))
+        afterwards = [x for x in means if isinstance(x, FunctionLoss) and x not in losses]
         self.guard = guard = Guard(model, UNREAD_BY[step], afterwards)
         if guard.refusal:
             raise NotReplayable(guard.refusal)

@@ -40,7 +40,10 @@ def runner_for(model: Learner, jobs: list[Job]) -> Runner:
     # Most steps are recorded in milliseconds, but a recurrent layer's grows with its sequences.
     is_long = any(isinstance(layer, Recurrent) for layer in model.walk())
     is_brief = model.engine == "auto" and is_long and steps < STEPS_TO_REPAY_RECORDING
-    return Runner(model) if model.engine == "eager" or is_brief else CompiledRunner(model, jobs)
+    runner = Runner(model) if model.engine == "eager" or is_brief else CompiledRunner(model, jobs)
+    if is_brief:
+        runner.why_eager = "So few steps of a recurrent layer would not repay recording one."
+    return runner
 
 
 @dataclass

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording
 from tinygrad_nn.compiler.trace.program import TraceError
+from tinygrad_nn.data.checks import is_any
 from tinygrad_nn.data.reading import column_names, read
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
@@ -92,11 +93,7 @@ class Normalization(PerFeature):
     def check_adapted(self) -> None:
         """Refuse the starting weights, unless they are what `adapt` measured."""
         mean, variance = self.mean.value, self.variance.value
-        if (
-            not self._is_adapted
-            and not isinstance(mean, DuckArray)
-            and not np.any([mean, variance - 1])
-        ):
+        if not self._is_adapted and is_any(abs(mean).sum() + abs(variance - 1).sum() == 0):
             raise ValueError(f"{self.name} would scale nothing. Call its adapt(X) first.")
 
     def call(self, x: Tensor) -> Tensor:
