@@ -130,3 +130,13 @@ def test_to_categorical():
 
 def test_a_transposed_convolution_is_named_as_in_keras():
     assert nn.Conv2DTranspose(1, 1).name.startswith("conv2d_transpose")
+
+
+@pytest.mark.parametrize("kind", [nn.Conv2D, nn.Conv2DTranspose])
+def test_a_convolution_has_second_derivatives_and_runs_under_vmap(kind):
+    layer = kind(2, 3, 2, "same", activation="tanh", dtype="float64", trainable=False)
+    images = np.random.default_rng(0).normal(size=(2, 1, 3, 3, 1))
+    layer.build(images.shape[1:])
+    slope = tn.grad(lambda x: layer(x).sum())
+    assert tn.gradcheck(lambda x: (slope(x) ** 2).sum(), images[0]).ok
+    assert_allclose(tn.vmap(slope)(images), [slope(x) for x in images])

@@ -36,13 +36,16 @@ def _overlap(patches: Array, strides: Shape, shape: Shape) -> Array:
     return functools.reduce(operator.add, shares)
 
 
-# Each is the other's gradient.
-slide = built_in(
-    "windows", "moves", _slide, lambda g, out, x, size, strides: _overlap(g, strides, x.shape)
-)
-overlap = built_in(
-    "overlap", "mixes", _overlap, lambda g, out, x, strides, shape: _slide(g, x.shape[3:5], strides)
-)
+def _slide_rule(g: Array, out: Array, x: Array, size: Shape, strides: Shape) -> Array:
+    return overlap(g, strides=strides, shape=x.shape)
+
+
+def _overlap_rule(g: Array, out: Array, patches: Array, strides: Shape, shape: Shape) -> Array:
+    return slide(g, size=patches.shape[3:5], strides=strides)
+
+
+slide = built_in("windows", "moves", _slide, _slide_rule)
+overlap = built_in("overlap", "mixes", _overlap, _overlap_rule)
 
 
 class Sliding(Layer):
