@@ -50,6 +50,16 @@ def test_training_gives_what_keras_gives(form, saved, engine, tmp_path):
         assert_allclose(found[name], expected[name], rtol=1e-4, atol=1e-5, err_msg=name)
 
 
+def test_the_format_2_file_resumes_as_keras_does():
+    """It holds the model after the first of the three epochs. Never remake it."""
+    model, (x, y, weights) = nn.load_model(branching.FORMAT_2), branching.data("lists")
+    expected = branching.recorded("lists", "end")
+    model.fit(x, y, batch_size=8, epochs=2, sample_weight=weights, shuffle=False, verbose=0)
+    for number, weight in enumerate(model.get_weights()):
+        assert_allclose(weight, expected[f"weight {number}"], atol=1e-5)
+    assert_allclose(model.evaluate(x, y), expected["evaluate"], rtol=1e-4)
+
+
 @pytest.mark.parametrize("form", branching.FORMS)
 def test_gradcheck(form):
     assert branched(form).gradcheck(*branching.data(form)[:2]).ok
@@ -266,10 +276,10 @@ class Small(nn.Layer):
         return x
 
 
-def test_add_loss_alone_trains_without_targets():
+def test_add_loss_alone_trains_without_targets(engine):
     x, small = nn.Input(1), Small()
     model = nn.Model(x, small(small(nn.Dense(1, use_bias=False, kernel_initializer="ones")(x))))
-    model.compile(nn.SGD(0.125))  # the loss is 2w², so each step halves w
+    model.compile(nn.SGD(0.125), engine=engine)  # the loss is 2w², so each step halves w
     history = model.fit([1.0], epochs=3, verbose=0, validation_data=[1.0]).history
     assert history == {"loss": [2, 0.5, 0.125], "val_loss": [0.5, 0.125, 0.03125]}
     assert model.gradcheck([1.0]).ok
@@ -295,10 +305,10 @@ class Taped(nn.Model):
         return {"loss": loss, "slope": tf.reduce_sum(tape.gradient(loss, x))}
 
 
-def test_a_train_step_with_a_tape(tmp_path):
+def test_a_train_step_with_a_tape(tmp_path, engine):
     x = nn.Input(1)
     model = Taped(x, nn.Dense(1, use_bias=False, kernel_initializer="ones")(x))
-    model.compile(nn.SGD(0.25), "mse")
+    model.compile(nn.SGD(0.25), "mse", engine=engine)
     history = reloaded(model, tmp_path, Taped).fit([1.0], [3.0], epochs=2, verbose=0).history
     assert history == {"loss": [4, 1], "slope": [-4, -4]}
 

@@ -1,5 +1,7 @@
 """`predict` and `evaluate`: one pass over the data, with one batch of activations at a time."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from tinygrad_nn.data.dataset import Dataset
@@ -14,13 +16,19 @@ from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 ENOUGH_ENTRIES, MOST_ENTRIES = 2**17, 2**22
 BATCHES_TO_REPAY_RECORDING = 32
 
+# Measuring a model's largest array takes a trial run, so it is kept, with the shapes and layers.
+_widest: WeakKeyDictionary[Learner, tuple[object, int]] = WeakKeyDictionary()
+
 
 def batch_size_for(model: Learner, x: Dataset, usual: int = 32) -> int:
     """Outside training it is as large as pays, since only a summed loss depends on it."""
     is_summed = any(loss and loss.reduction == "sum" for loss in leaves(vars(model).get("loss")))
     if is_summed or not model.has_call:
         return usual
-    widest = examples.entries_per_example(model, x)
+    key = [part.shape[1:] for part in x.arrays], [id(layer) for layer in model.walk()]
+    if _widest.get(model, (None,))[0] != key:
+        _widest[model] = key, examples.entries_per_example(model, x)
+    widest = _widest[model][1]
     least = 256 if widest <= 4096 else min(32, MOST_ENTRIES // widest)
     return max(least, ENOUGH_ENTRIES // widest, 1)
 
@@ -30,7 +38,9 @@ def start(
 ) -> tuple[Runner, Job]:
     """What to run, and with what: a few batches are not worth recording."""
     if size is None:
-        size = batch_size_for(model, x) if len(x) > 32 or x.arrays[0].size > 4096 else 32
+        size = (
+            batch_size_for(model, x) if len(x) > 32 or sum(a.size for a in x.arrays) > 4096 else 32
+        )
     job = Job(step, data, whole_number("batch_size", size))
     if len(data) // job.batch_size < BATCHES_TO_REPAY_RECORDING:
         return Runner(model), job
@@ -44,10 +54,13 @@ def predictions(model: Learner, x: Dataset, batch_size: int | None) -> Nest:
     outputs = None
     for rows in runner.batches(job, range(len(x))):
         batch = runner.run(model.predict_step, x, rows)
-        if any(np.shape(part)[:1] != (len(rows),) for part in leaves(batch)):
+        parts = leaves(batch)
+        if any(np.shape(part)[:1] != (len(rows),) for part in parts):
             raise TypeError("A model must return a Tensor with a row per example.")
+        if len(rows) == len(x):
+            return map_leaves(np.array, batch)
         if outputs is None:
             outputs = map_leaves(lambda y: np.empty((len(x), *y.shape[1:]), y.dtype), batch)
-        for output, part in zip(leaves(outputs), leaves(batch), strict=True):
+        for output, part in zip(leaves(outputs), parts, strict=True):
             output[rows[0] : rows[-1] + 1] = part
     return outputs

@@ -76,7 +76,9 @@ class Layer(Holder):
         raise NotImplementedError(f"{type(self).__name__} needs a call(self, x) method.")
 
     def __call__(self, x: Nest, *args: Any, training: bool | None = None, **options: Any) -> Any:
-        if (args or options or type(x) is not Tensor) and placeholders_in([x, args, options]):
+        if (args or options or type(x) not in (Tensor, np.ndarray)) and placeholders_in(
+            [x, args, options]
+        ):
             return self._wire(
                 x, args, options | ({} if training is None else {"training": training})
             )

@@ -21,6 +21,19 @@ from tinygrad_nn.support.nested import Path, paths
 added_losses: WeakKeyDictionary[Holder, list[Tensor]] = WeakKeyDictionary()
 
 
+# Attributes that never hold a weight or a layer. Each step looks for those, so it skips these.
+_NOTES = {
+    "_learns",
+    "_regularizers",
+    "built_with",
+    "output_shape",
+    "declared_input",
+    "name",
+    "dtype",
+}
+_NOTES |= {"_trainable", "kernel_initializer", "bias_initializer", "answers", "output_heads"}
+
+
 class Losses(list[Tensor]):
     """The list is made anew each time that it is asked for, so whatever was added would be lost."""
 
@@ -56,7 +69,8 @@ class Holder(Component):
         waiting: list[Holder] = [self]
         while waiting:
             if (layer := waiting.pop()) not in found:
-                found[layer] = paths(vars(layer), (Tensor, Holder))
+                held = {key: x for key, x in vars(layer).items() if key not in _NOTES}
+                found[layer] = paths(held, (Tensor, Holder))
                 waiting += [x for _, x in reversed(found[layer]) if isinstance(x, Holder)]
         return found
 
@@ -96,7 +110,7 @@ class Holder(Component):
             (layer, path, x)
             for layer, members in self.members().items()
             for path, x in members
-            if layer._is_weight(path, x)
+            if x in layer._learns or layer._is_weight(path, x)
         ]
 
     @property

@@ -6,7 +6,7 @@ sizes. A length in which the two results differ can be any length, and is writte
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -116,11 +116,12 @@ def wire(
     operation: Callable[..., Nest],
     args: Any,
     options: dict[str, Any],
-    inside: Iterable[object] = (),
+    inside: Sequence[Any] = (),
 ) -> Nest:
     """Placeholders for `operation(*args, **options)`, which runs the layers `inside`."""
     arguments = (tuple(args), options)
-    length = min([64, *(getattr(layer, "sequence_length", 64) for layer in inside)])
+    length = min([128, *(getattr(layer, "sequence_length", 128) for layer in inside)])
+    unshaped = [layer for layer in inside if layer.output_shape is None]
     try:
         trials = (
             _tried(operation, arguments, 2, length),
@@ -131,6 +132,11 @@ def wire(
         raise ValueError(
             f"{name_of(operation)} cannot take {shapes}. On a trial: {error}"
         ) from None
+
+    if any(None in x.shape[1:] for x in placeholders_in(arguments)):
+        for layer in unshaped:  # the lengths that they met in the trial mean nothing
+            if isinstance(shape := layer.output_shape, LayerShape):
+                layer.output_shape = LayerShape((*[None] * (len(shape) - 1), shape[-1]))
 
     def result(one: Any, other: Any) -> Placeholder:
         if not isinstance(one, Tensor | np.ndarray):
