@@ -439,3 +439,17 @@ def test_weights_load_into_the_same_layers(how, path, rows):
     assert "only weights" in refusal(path)
     with pytest.raises(ValueError, match=r"\(2, 4\), \(4,\)\], not \[\(2, 3\)"):
         nn.MLP([2, 4]).load_weights(path)
+
+
+def test_results_and_further_optimisers_do_not_stop_a_save(path, rows):
+    class Looked(nn.Model):
+        def __init__(self):
+            self.dense = nn.Dense(1)
+
+        def call(self, x):
+            self.seen = [self.dense(x)]
+            return self.seen[0]
+
+    model = Looked()
+    expected, model.other = model(rows[0]).numpy(), nn.Adam()
+    np.testing.assert_array_equal(reloaded(model, path, Looked).predict(rows[0]), expected)

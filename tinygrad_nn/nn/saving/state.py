@@ -14,6 +14,9 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.nn.component import Component, is_built_in
 from tinygrad_nn.nn.layers import Layer
+from tinygrad_nn.nn.layers.placeholders import Placeholder
+from tinygrad_nn.nn.optimizers import Optimizer
+from tinygrad_nn.support.nested import leaves
 
 
 def own_attributes(part: Component) -> dict[str, Any]:
@@ -45,6 +48,11 @@ def check_same_state(part: Component, rebuilt: Component) -> None:
         x.get_config() if is_built_in(type(x)) else own_attributes(x) for x in (part, rebuilt)
     )
     for key in now.keys() - (plain_data(part) if isinstance(part, Layer) else ()):
+        # Results that are kept to look at, and further optimisers, change no prediction.
+        if any(
+            isinstance(x, Optimizer) or (isinstance(x, Tensor) and x.op) for x in leaves(now[key])
+        ):
+            continue
         if _Contents.of(now[key]) != _Contents.of(then.get(key)):
             raise ValueError(
                 f"{key} of {part!r} would come back different. Keep what is random, or changes, "
@@ -59,7 +67,7 @@ class _Contents(pickle.Pickler):
     def of(cls, x: object) -> bytes:
         pickler = cls(file := io.BytesIO())
         pickler.fast = True  # or else equal things would differ in which parts are one object
-        pickler.dump(None if isinstance(x, Tensor) and x.op else x)  # a result, kept to look at
+        pickler.dump(x)
         return file.getvalue()
 
     def persistent_id(self, x: object) -> object:
@@ -69,4 +77,4 @@ class _Contents(pickle.Pickler):
             return "saved" if x.requires_grad or x.is_weight else x.value.tobytes()
         if isinstance(x, type | ModuleType):
             return x.__name__
-        return "saved" if isinstance(x, Layer) else None
+        return "saved" if isinstance(x, Layer | Placeholder) else None
