@@ -323,11 +323,11 @@ def test_a_train_step_needs_no_call_loss_or_targets():
             with tf.GradientTape() as tape:
                 loss = tf.reduce_mean(tf.reduce_sum((data - self.centre) ** 2, axis=1))
             self.optimizer.apply_gradients([(tape.gradient(loss, self.centre), self.centre)])
-            return {"loss": loss}
+            return {"spread": loss}
 
     model = Centre()
     model.compile(nn.SGD(0.5))
-    model.fit(A, verbose=0)
+    assert list(model.fit(A, verbose=0).history) == ["spread"]
     assert_allclose(model.centre.numpy(), A.mean(0), atol=1e-6)
 
 

@@ -31,6 +31,8 @@ class History:
         self.diverged = False  # whether training stopped at a loss that was not finite
 
     def add(self, epoch: int, logs: Logs) -> None:
+        if not self.epoch and "loss" not in logs:  # a step of the user's may report none
+            self.history.pop("loss", None)
         self.epoch.append(epoch)
         for name, value in logs.items():
             self.history.setdefault(name, []).append(value)

@@ -37,6 +37,7 @@ PURE = {id(getattr(module, name)) for module, names in _PURE.items() for name in
 
 # Functions and methods of ours or NumPy's that print, write files or change a setting.
 EFFECTS = {"fit", "evaluate", "summary", "gradcheck", "set_floatx", "load_model", "empty_like"}
+EFFECTS |= {"save_weights", "load_weights"}
 EFFECTS |= {"save", "save_model", "savez", "savez_compressed", "savetxt", "print"}
 PARTS = ("autograd", "nn", "dispatch", "data", "tf", "compiler.jit", "support.advice")
 MODULES = tuple(f"tinygrad_nn.{part}." for part in PARTS)
