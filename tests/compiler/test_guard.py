@@ -63,6 +63,11 @@ REPLAYED = {
     "def change(): c.k += 1",
     "named tuple": "c = collections.namedtuple('C', 'k')([2])\nf = lambda x: x * c.k[0]\n"
     "def change(): c.k[0] += 1",
+    "named tuple's method": "import typing; k = [2]\nclass C(typing.NamedTuple):\n j: int\n"
+    " def g(self): return k[0]\nc = C(1)\nf = lambda x: x * c.g()\ndef change(): k[0] += 1",
+    "property that the library reads": "k = [0.1]\nclass D(tn.nn.Dropout):\n"
+    " rate = property(lambda self: k[0], lambda self, rate: None)\n"
+    "d = D(0.1); d(np.ones((1, 3)))\nf = lambda x: d(x, training=True)\ndef change(): k[0] = 0.7",
     "namespace": "c = types.SimpleNamespace(k=2)\nf = lambda x: x * c.k\ndef change(): c.k += 1",
     "partial": "c = [2]; g = functools.partial(lambda c, x: x * c[0], c)\nf = lambda x: g(x)\n"
     "def change(): c[0] += 1",

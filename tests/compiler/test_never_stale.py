@@ -284,3 +284,16 @@ def test_a_model_of_several_inputs_and_outputs_is_replayed(engine):
         assert history.engine == chosen
         results.append(list(history.history.values()))
     np.testing.assert_allclose(*results, 1e-5)
+
+
+@ENGINES
+def test_a_function_metric_sees_the_model_and_what_it_changes_holds(engine):
+    def run(chosen):
+        def meddle(y, out):
+            model.layers[1].factor /= 2
+            return model.layers[0].kernel.sum().item()
+
+        model = make(chosen, Scale(), metrics=[meddle])
+        return [*trained(model), *model.history.history["meddle"]]
+
+    np.testing.assert_allclose(run(engine), run("eager"), atol=1e-5)

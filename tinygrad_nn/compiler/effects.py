@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
-from operator import call, is_
+from operator import call, is_, setitem
 
 from tinygrad_nn.autograd import Tensor, leaf
 from tinygrad_nn.compiler.engines.memory import State
@@ -96,7 +96,7 @@ class Mirror:
         fixed = effects.constants + [(n, "_sources", refs[g]) for n, g in effects.sources.items()]
         copied = [(n, cells[place][0], place) for place in effects.changed for n in cells[place][1]]
         rows = [*fixed, *copied, *effects.ticks]
-        owners, names = [tensors[row[0]] for row in rows], [row[1] for row in rows]
+        owners, names = [vars(tensors[row[0]]) for row in rows], [row[1] for row in rows]
         constants, places = [row[2] for row in fixed], [row[2] for row in copied]
         ticks = [row[2] for row in effects.ticks]
         copiers = [self.copiers[place] for place in effects.changed]
@@ -107,7 +107,7 @@ class Mirror:
             now, known = next(leaf._clock), self._known
             deque(map(known.__setitem__, effects.changed, map(call, copiers)), 0)
             values = [*constants, *map(known.__getitem__, places), *[now + t for t in ticks]]
-            deque(map(setattr, owners, names, values), 0)
+            deque(map(setitem, owners, names, values), 0)
             if effects.last_pass:
                 leaf._latest_pass[0] = now + effects.last_pass  # type: ignore[call-overload]
             for x in still_lent:

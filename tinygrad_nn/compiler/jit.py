@@ -239,6 +239,8 @@ def _signature(x: Nest, arrays: list[Array], tensors: list[Tensor], objects: lis
     if _is_array(x):
         arrays.append(x)
         return x.shape, x.dtype
+    if kind is not Tensor and kind is not tuple and isinstance(x, (Tensor, tuple)):
+        objects.append(kind)  # a subclass may have methods
     if kind is tuple or kind is list or (isinstance(x, tuple) and hasattr(x, "_make")):
         return kind, *[_signature(item, arrays, tensors, objects) for item in x]
     if kind is dict:

@@ -9,7 +9,6 @@ from tinygrad_nn.compiler.plan.views import collapsed
 
 # Seconds, roughly, on an ordinary processor with AVX2.
 PER_CALL, PER_ROW, PER_ENTRY, PER_MULTIPLY_ADD = 7e-7, 1e-8, 2e-10, 1.3e-11  # in NumPy
-PER_EAGER_CALL = 7e-6  # what building and walking the graph adds to each call
 TO_START_LLVM, PER_DISTINCT_LOOP, PER_INSTRUCTION = 0.04, 0.003, 5e-5  # to compile
 
 
@@ -17,7 +16,6 @@ class Costs(NamedTuple):
     numpy_step: float
     native_saving: float  # per step: native loops have no call overhead, and pass over memory less
     native_compile: float  # beyond starting LLVM
-    eager_extra: float  # per step
 
     def native_gain(self, steps: int) -> float:
         return self.native_saving * steps - self.native_compile
@@ -47,7 +45,7 @@ def costs(plan: Plan) -> Costs:
             distinct.add((step.function, shape))
     count = len(plan.instructions)
     compiling = PER_DISTINCT_LOOP * len(distinct) + PER_INSTRUCTION * count
-    return Costs(PER_CALL + loops + others, 0.9 * loops, compiling, PER_EAGER_CALL * count)
+    return Costs(PER_CALL + loops + others, 0.9 * loops, compiling)
 
 
 def repays_native_code(work: dict[Plan, int]) -> bool:

@@ -4,11 +4,13 @@ Tensors become inputs of the recording. All else is frozen into it, so all else 
 An object's attribute is followed once any code that was reached mentions its name.
 """
 
+import abc
 import builtins
 import os
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import _GeneratorContextManager
+from dataclasses import is_dataclass
 from functools import partial
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -41,6 +43,7 @@ UNREAD |= {*MAKERS, "__init_subclass__", "__repr__", "__annotate_func__", "__get
 # A Tensor's own fields. The recording sees to these.
 FIELDS = {*vars(Tensor(0.0)), "_lent", "_owns_grad", "_sources", "_changed_at", "_grad_at"}
 FIELDS = (FIELDS | {"recipe", "is_variable", "is_weight"}) - {"name"}
+IMMUTABLE_TYPE, HEAP_TYPE = 1 << 8, 1 << 9  # flags of a class
 MOST_VALUES, MOST_BYTES = 20_000, 2**24
 INSTALLED = os.path.dirname(os.__file__), os.path.dirname(np.__path__[0])  # blame who calls these
 ADVICE = {
@@ -129,7 +132,7 @@ class Guard:
         if hasattr(x, "__dict__"):
             self.watch.attribute(x, "__class__", site)
             # The library finds weights in any attribute, and a dataclass compares all of them.
-            reads_all = any(map(is_ours, kind.__mro__)) or hasattr(kind, "__dataclass_fields__")
+            reads_all = any(map(is_ours, kind.__mro__)) or is_dataclass(kind)
             self.watch.namespace(x, site, with_values=reads_all)
             read = [n for n in space if reads_all and not self._is_unread(x, n)]
             self._attributes(number, space, space, site, read, is_watched=reads_all)
@@ -153,23 +156,14 @@ class Guard:
         for base in ours:
             self._attributes(base, vars(base), sorted(EFFECTS & vars(base).keys()), site, (), True)
         for base in _own_bases(kind):
-            space, is_record = vars(base), hasattr(base, "__dataclass_fields__")
-            if hasattr(base, "_fields") and "_make" in space:  # Python's code for a named tuple
-                continue
-            is_python = "__dict__" in space or "__slots__" in space or base.__base__ not in BASES
-            if not is_python or type(base).__name__ not in ("type", "ABCMeta") or _is_opaque(base):
+            if _is_opaque(base):
                 raise _unknown(site, kind)
+            space, self.has_own_code = vars(base), True
             self.watch.namespace(base, site, with_values=True)
-            self.has_own_code = True
-            read = [
-                name
-                for name, x in space.items()
-                if name not in self._unread
-                if (callable(x) and not (is_record and name in DATACLASS) if name[:2] == "__" else
-                    any(hasattr(parent, name) for parent in ours))
-            ]  # fmt: skip
-            self._attributes(base, space, space, site, read, is_watched=True)
-            if any(isinstance(x, classmethod) and n not in UNREAD for n, x in space.items()):
+            names = [name for name in space if not _is_generated(base, name)]
+            read = [n for n in names if n not in self._unread and _runs_unnamed(n, space[n], ours)]
+            self._attributes(base, space, names, site, read, is_watched=True)
+            if any(isinstance(space[name], classmethod) for name in {*names} - UNREAD):
                 self._queue.append((base, kind, site))
 
     def _attributes(
@@ -249,21 +243,31 @@ class Guard:
         return code
 
 
-DATACLASS = ("__eq__", "__hash__", "__setattr__", "__delattr__", "__replace__")
-
-
 def _own_bases(kind: type) -> list[type]:
-    return [x for x in kind.__mro__ if x not in BASES and not is_ours(x) and not _is_mixin(x)]
-
-
-def _is_mixin(base: type) -> bool:
-    return base.__module__ in ("numpy.lib.mixins", "abc", "typing")
+    bases = [x for x in kind.__mro__ if x.__module__ not in ("numpy.lib.mixins", "abc", "typing")]
+    return [x for x in bases if x not in BASES and not is_ours(x)]
 
 
 def _is_opaque(base: type) -> bool:
-    """Whether its objects keep something that is not among their attributes."""
-    is_written_in_c = bool(base.__flags__ & 1 << 8) or not base.__flags__ & 1 << 9
-    return is_written_in_c or bool(vars(base).get("__slots__"))
+    """Whether it, or an object of it, keeps something that is not among the attributes."""
+    is_written_in_c = base.__flags__ & IMMUTABLE_TYPE or not base.__flags__ & HEAP_TYPE
+    has_metaclass = type(base) not in (type, abc.ABCMeta)
+    return bool(is_written_in_c or has_metaclass or vars(base).get("__slots__"))
+
+
+def _is_generated(base: type, name: str) -> bool:
+    """Whether Python wrote this part of a named tuple or a dataclass."""
+    if "_fields" in vars(base):
+        return name in vars(base)["_fields"] or name in vars(Site) and name.startswith("_")
+    return is_dataclass(base) and name in ("__eq__", "__hash__", "__setattr__", "__delattr__")
+
+
+def _runs_unnamed(name: str, x: object, library_bases: list[type]) -> bool:
+    """Whether Python or the library might use this attribute of a class of the user's."""
+    if name.startswith("__"):
+        return callable(x) and name != "__replace__"
+    is_hook = name in LIBRARY.names or any(hasattr(base, name) for base in library_bases)
+    return bool(library_bases) and (is_hook or type(x) is not FunctionType) and name != "_abc_impl"
 
 
 def _unknown(site: Site, x: Any) -> NotReplayable:

@@ -87,6 +87,7 @@ class Library:
             self.spaces[key] = space = spaces[key]
             self._copies.append(dict(space))
             self._code |= {f: f.__code__ for f in space.values() if isinstance(f, FunctionType)}
+        self.names = {name for code in self._code.values() for name in code.co_names}
         self.parts = {id(x) for x in [*members, *NUMPY.values()] if isinstance(x, Op | ContextVar)}
         self._modes = list({x: None for x in members if isinstance(x, ContextVar)})
 

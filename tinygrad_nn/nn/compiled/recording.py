@@ -93,8 +93,8 @@ class Setup:
         metrics = [getattr(figure, "metric", figure) for figure in model.metrics]
         means = [metric.of for metric in metrics if type(metric) is Mean]
         losses = leaves(vars(model).get("loss"))
-        afterwards = [x for x in means if isinstance(x, FunctionLoss) and x not in losses]
-        self.guard = guard = Guard(model, UNREAD_BY[step], afterwards)
+        self.afterwards = [x for x in means if isinstance(x, FunctionLoss) and x not in losses]
+        self.guard = guard = Guard(model, UNREAD_BY[step], self.afterwards)
         if guard.refusal:
             raise NotReplayable(guard.refusal)
         self.tensors, placed = list(dict.fromkeys(guard.tensors + leaves(slots))), {*leaves(slots)}

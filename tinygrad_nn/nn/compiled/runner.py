@@ -135,8 +135,13 @@ class CompiledRunner(Runner):
         """The result of these batches, as if they were one."""
         job = self._jobs[data is not self._jobs[0].data]
         size = _size_of(rows, job.batch_size)
+        if self._setup and self._setup.afterwards:  # these are unguarded, and may use the model
+            self.take_state()
         if self._setup and (result := self._replayed(job, rows, size)) is not None:
+            if self._setup.afterwards or not self._setup.trains:  # no one will ask
+                self.give_state()
             return result
+        self.give_state()
         results = [Runner.run(self, step, data, part) for part in batches(rows, size)]
         self._patience.earn(len(results), by_replay=False)
         if self._setup or self._is_unsettled:  # a step may have built a layer, or made gradients
@@ -149,6 +154,8 @@ class CompiledRunner(Runner):
     def _replayed(self, job: Job, rows: Rows, size: int) -> Nest | None:
         """None, with nothing changed, if a check of values fails: the step itself must say why."""
         alike, count = self._batches[id(job.data), size], len(rows) // size
+        if count > alike.capacity:  # the rows were cut for an earlier recording
+            return None
         recording, generator = alike.recording, random.generator()
         job.data.fill(alike.replay.batches, rows)
         self._news[recording.effects] = self._news.pop(recording.effects, None)
@@ -169,8 +176,6 @@ class CompiledRunner(Runner):
             self._steps += count
             if self._steps % STEPS_BETWEEN_FLUSHES < count:
                 self._flush_denormals()
-        elif job is self._jobs[0]:  # `predict` and `evaluate` never ask
-            self.give_state()
         return recording.result(outputs)
 
     def _flush_denormals(self) -> None:
@@ -194,7 +199,7 @@ class CompiledRunner(Runner):
                     tensors[number].value = value[()]
             self.take_state()
 
-        if not self._setup.guard.has_own_code:
+        if not self._setup.guard.has_own_code or Snapshot(vectors, restore).is_finite():
             return Snapshot(vectors, restore)
         values = mirror.state.rolled(vectors)  # a constant of one's own, such as a mask, may be ∞
         changed = {n for alike in self._batches.values() for n in alike.recording.effects.changed}
