@@ -69,6 +69,29 @@ def test_moved_probabilities_keep_their_logits(move):
     assert nn.BinaryCrossentropy()(labels, move(tn.sigmoid(z))).item() == 1000
 
 
+def test_the_logits_are_no_way_round_no_grad():
+    p = tn.sigmoid(Tensor([[0.3], [0.5]]))
+    with tn.no_grad():
+        moved = p[:, 0]
+    assert not nn.BinaryCrossentropy()([1, 0], moved).requires_grad
+
+
+@pytest.mark.parametrize("is_tracked", [True, False])
+def test_a_derivative_with_respect_to_the_probabilities_does_not_bypass_them(is_tracked):
+    p, bce = tn.sigmoid(Tensor([0.3, 0.5], is_tracked)), nn.BinaryCrossentropy()
+    expected = [-0.5 / expit(0.3), 0.5 / (1 - expit(0.5))]
+    assert_allclose(tn.grad(lambda p: bce([1, 0], p))(p).tolist(), expected)
+    leaf = p.detach() if is_tracked else p
+    leaf.requires_grad = True
+    bce([1, 0], leaf).backward()
+    assert_allclose(leaf.grad, expected)
+
+
+def test_detached_probabilities_are_not_squashed_again():
+    p = tn.sigmoid(Tensor(Z)).detach()
+    assert nn.BinaryCrossentropy(from_logits=True)(Y, p).item() == pytest.approx(AS_IF_PLAIN)
+
+
 def test_a_softmax_down_the_columns_is_not_taken_for_one_along_the_rows():
     z = np.array([[0.0, 1.0], [2.0, -1.0], [0.5, 0.5]])
     loss = nn.SparseCategoricalCrossentropy(from_logits=True)([0, 2], tn.softmax(Tensor(z), 0).T)

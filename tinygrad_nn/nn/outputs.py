@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor, no_grad
+from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.autograd.ops import OPS, neural
 from tinygrad_nn.autograd.recipes import LONGEST, SQUASHES, Recipe, is_learned, is_squash
 from tinygrad_nn.autograd.transforms import as_it_was
@@ -137,6 +138,8 @@ def logits_of(output: Any, depth: int = 0) -> Array | None:
     made = _making_of(output)
     if not made or not made.input_values or depth > LONGEST:
         return None
+    if made.op.name == "argument" or (output.requires_grad and not output.op):
+        return None  # its own gradient is wanted, and the logits would bypass it
     if is_squash(made.op):
         (value,) = made.input_values
         z = as_it_was(made.inputs[0], value) if output.op else Tensor.holding(value)
@@ -145,7 +148,10 @@ def logits_of(output: Any, depth: int = 0) -> Array | None:
     if made.op.kind != "moves":
         return None
     parts = [logits_of(x, depth + 1) for x in made.inputs]
-    return None if any(z is None for z in parts) else made.op(*parts, **made.options)
+    if any(z is None for z in parts):
+        return None
+    with setting(recording, output.requires_grad and recording.get()):
+        return made.op(*parts, **made.options)
 
 
 def is_lone_softmax(output: Tensor) -> bool:
