@@ -184,3 +184,10 @@ def test_attention_outside_training_needs_no_more_than_a_training_batch():
 def test_two_recurrent_layers_in_a_row_name_the_fix():
     with pytest.raises(ValueError, match="return_sequences"):
         nn.Sequential([nn.Input((5, 2)), nn.LSTM(3), nn.LSTM(3)])
+
+
+def test_a_weight_with_two_gradients_is_refused():
+    w = Tensor(1.0)
+    with pytest.raises(ValueError, match="listed twice"):
+        nn.SGD().apply_gradients([(1.0, w), (2.0, w)])
+    assert w.item() == 1

@@ -77,7 +77,10 @@ class Optimizer(Component):
 
     def apply_gradients(self, pairs: Iterable[tuple[Array | None, Tensor]]) -> None:
         """Take one step, given pairs of (gradient, weight). Those without a gradient stay put."""
-        grads = {w: _fitted(g, w) for g, w in pairs if g is not None and _leaf(w).trainable}
+        given = [(w, _fitted(g, w)) for g, w in pairs if g is not None and _leaf(w).trainable]
+        grads = dict(given)
+        if len(grads) < len(given):
+            raise ValueError("A weight is listed twice. List it once, with its whole gradient.")
         if not grads:
             raise ValueError(
                 "There are no fresh gradients. Call backward() before each step(), and check that "
