@@ -36,8 +36,8 @@ class DuckArray(Operators):
 
     ndim = property(lambda self: len(self.shape))
     size = property(lambda self: math.prod(self.shape))
-    T = property(_method(np.transpose))
-    mT = property(_method(np.matrix_transpose))
+    T = property(lambda self: np.transpose(self))
+    mT = property(lambda self: np.matrix_transpose(self))
 
     sum, mean, prod, var, std = map(_method, (np.sum, np.mean, np.prod, np.var, np.std))
     max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))

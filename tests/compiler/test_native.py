@@ -75,18 +75,20 @@ def test_a_course_run_is_native_and_its_short_last_batch_is_not_compiled(monkeyp
     np.testing.assert_allclose(losses["numba"], losses["numpy"], rtol=1e-3)
 
 
-def test_auto_is_eager_where_a_replay_would_be_slower():
+def test_auto_replays_for_a_callback_on_each_batch():
     class Listener(nn.Callback):
         def on_train_batch_end(self, batch, logs):
             pass
 
     histories = []
-    for name in ("auto", "numpy"):
+    for name in ("eager", "auto"):
         tn.random.set_seed(0)
         histories.append(make(name).fit(X, Y, epochs=2, verbose=0, callbacks=[Listener()]))
     assert [history.engine for history in histories] == ["eager", "numpy"]
     np.testing.assert_allclose(*(history.history["loss"] for history in histories), rtol=1e-5)
 
+
+def test_auto_is_eager_where_a_replay_would_be_slower():
     model = nn.Sequential([nn.SimpleRNN(2)])
     model.compile("sgd", "mse")
     engines = [model.fit(X[..., None], Y, epochs=n, verbose=0).engine for n in (1, 20)]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd.ops.table import implements, primitive, refuse_out
+from tinygrad_nn.autograd.protocols import NUMPY
 from tinygrad_nn.autograd.tensor import Formula, Tensor
 from tinygrad_nn.dispatch import Array
 
@@ -14,7 +15,7 @@ LN2, LN10 = math.log(2), math.log(10)
 
 def ufunc(function: np.ufunc, *rules: Formula) -> None:
     """Make the Op of a NumPy function. It then runs for `np.exp(t)` and for `t.exp()`."""
-    op = implements(function)(primitive(function.__name__, "entrywise", function, *rules))
+    op = NUMPY[function] = primitive(function.__name__, "entrywise", function, *rules)
     setattr(Tensor, op.name, lambda *inputs: op(*inputs))
 
 

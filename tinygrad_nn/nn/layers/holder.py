@@ -146,9 +146,8 @@ class Holder(Component):
     @property
     def losses(self) -> list[Tensor]:
         """What went to `add_loss`, and the penalties: `kernel_regularizer` for `kernel`, say."""
-        penalties = [
-            x for layer in added_losses and self.walk() for x in added_losses.get(layer, ())
-        ]
+        layers = self.walk() if added_losses else []
+        penalties = [x for layer in layers for x in added_losses.get(layer, ())]
         for layer, path, weight in self._every_weight():
             regularizer = vars(layer).get(f"{path[0]}_regularizer", layer._regularizers.get(weight))
             if regularizer is not None and weight.requires_grad:
