@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from tests.compiler.plans import record
 from tinygrad_nn import dispatch
 from tinygrad_nn.compiler.engines.memory import State
 from tinygrad_nn.compiler.engines.replay import Replay
-from tinygrad_nn.compiler.plan.recording import record
 from tinygrad_nn.dispatch import scatter_add, take
 
 pytestmark = pytest.mark.parametrize("engine", ["numpy", "numba"])

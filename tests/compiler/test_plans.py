@@ -6,9 +6,9 @@ import pstats
 import numpy as np
 import pytest
 
+from tests.compiler.plans import record
 from tinygrad_nn.compiler.engines.memory import State
 from tinygrad_nn.compiler.engines.replay import Replay
-from tinygrad_nn.compiler.plan.recording import record
 from tinygrad_nn.dispatch import scatter_add
 
 ENGINES = ["numpy", "numba"]

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tests.compiler.plans import record
 from tinygrad_nn.compiler.engines.native import driver, engine, products
 from tinygrad_nn.compiler.engines.native.ir import Processor
 from tinygrad_nn.compiler.engines.numpy_engine import NumPyCode
-from tinygrad_nn.compiler.plan.recording import record
 from tinygrad_nn.dispatch import scatter_add, take
 
 PROCESSORS = {

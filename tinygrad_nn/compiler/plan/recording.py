@@ -16,8 +16,6 @@ from tinygrad_nn.compiler.trace.program import needed
 from tinygrad_nn.compiler.trace.tracer import Recorder
 from tinygrad_nn.dispatch import Array
 
-StepFunction = Callable[[list[Array], list[Array]], tuple[list[Array], Array]]
-
 
 @dataclass(eq=False)
 class Plan:
@@ -40,13 +38,6 @@ def unrolled(values: list[Any]) -> list[View]:
         views.append(View.dense(buffers[x.dtype], x.shape, buffers[x.dtype].size))
         buffers[x.dtype].size += views[-1].size
     return views
-
-
-def record(step: StepFunction, state: list[Array], batch: list[Array]) -> Plan:
-    """The plan of `step`, for arrays shaped like these."""
-    recorder = Recorder()
-    tracers: list[list[Any]] = [list(map(recorder.input, group)) for group in (state, batch)]
-    return plan_of(recorder, tracers[0], tracers[1], *step(*tracers))
 
 
 def plan_of(
