@@ -338,3 +338,60 @@ def test_a_copy_of_a_jitted_method_belongs_to_the_copy():
     twin.step(X, LABELS)
     assert_same(trainer.state(), before)
     assert abs(twin.spare.data - trainer.spare.data).max() > 0
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_view_of_data_from_outside_sees_the_update(is_passed):
+    w = tn.Tensor([1.0, 2.0])
+    first = w.data[:1]
+
+    def update(x):
+        w.data -= 1
+        return x + 0
+
+    step = tn.jit(update if is_passed else lambda _: update(first))
+    assert [step(first if is_passed else None)[0] for _ in range(3)] == [0, -1, -2]
+    assert ".copy()" in step.why_eager
+
+
+def test_a_gradient_held_outside_sees_a_write():
+    w = tn.Tensor([1.0, 2.0])
+
+    @tn.jit
+    def halve():
+        w.grad *= 0.5
+
+    (w**2).sum().backward()
+    held = w.grad
+    halve()
+    assert held.tolist() == w.grad.tolist() == [1, 2]
+
+
+def test_a_returned_tensor_has_its_gradient(engine):
+    w = tn.Tensor([1.0, 2.0])
+
+    @tn.jit
+    def step(x):
+        z = w * x
+        (z**2).sum().backward()
+        return z
+
+    assert step(np.full(2, 3.0)).grad.tolist() == [6, 12] and step.engine == engine
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: {2: 1}.get(x, 0),
+        lambda x: x in {1, 2},
+        lambda x: isinstance(x, float),
+        lambda x: isinstance(x.item(), int | float),
+    ],
+)
+def test_a_numpy_number_is_looked_up_and_typed_as_itself(f):
+    assert tn.jit(f)(np.float64(2)) == 1
+
+
+def test_a_data_frame_is_named_as_the_reason():
+    f = tn.jit(lambda x: x * 2)
+    assert f(pytest.importorskip("pandas").Series([1.0]))[0] == 2 and "to_numpy" in f.why_eager

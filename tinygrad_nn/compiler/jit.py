@@ -14,7 +14,7 @@ from tinygrad_nn.autograd import Op, Tensor
 from tinygrad_nn.compiler import rehearsal
 from tinygrad_nn.compiler.effects import Cell, Effects, Mirror, gradient_states
 from tinygrad_nn.compiler.engines.replay import Replay, has_native_engine
-from tinygrad_nn.compiler.guard.guard import ATOMS, FIELDS, Guard
+from tinygrad_nn.compiler.guard.guard import ATOMS, FIELDS, Guard, check_apart
 from tinygrad_nn.compiler.guard.trusted import LIBRARY, Spaces
 from tinygrad_nn.compiler.guard.watch import Contents, NotReplayable
 from tinygrad_nn.compiler.plan.recording import Plan, plan_of
@@ -141,6 +141,7 @@ class jit:
             raise NotReplayable(guard.refusal)
         tensors = list(dict.fromkeys(guard.tensors + passed)) if passed else guard.tensors
         states = gradient_states(tensors), *[list(map(id, tensors)).index(id(x)) for x in passed]
+        check_apart(arrays + guard.arrays, tensors)
         way = ways.get(states)
         if not (way.library if isinstance(way, Way) else guard.watch).holds():
             self._cases.clear()  # the library has been patched
@@ -201,7 +202,9 @@ class jit:
             if isinstance(x, Tensor):
                 updated = (tensors[trial.cells[place][1][0]] for place in effects.changed)
                 trains = effects.last_pass or any(w.requires_grad for w in updated)
-                return _tensor_maker(x, maker(trial.recorder.plain(x.value)), bool(trains))
+                grad = None if x._grad is None else trial.recorder.plain(x._grad)
+                value = trial.recorder.plain(x.value)
+                return _tensor_maker(x, maker(value), maker(grad), bool(trains))
             if isinstance(x, Item):
                 make = maker(x.tracer.reshape(()))
                 return lambda mirror, arrays: make(mirror, arrays).item()
@@ -252,8 +255,8 @@ def _signature(x: Nest, arrays: list[Array], tensors: list[Tensor], objects: lis
         return kind, x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight, x.name
     if isinstance(x, (DuckArray, *CONTAINERS)):
         raise NotReplayable(
-            f"An argument is a {kind.__name__} that cannot be recorded: one with a graph, or "
-            "inside a transform. Put jit around the whole step, as in jit(grad(f))."
+            f"An argument is a {kind.__name__} with a graph, or inside a transform. Pass data as "
+            "arrays, and put jit around the whole step, as in jit(grad(f))."
         )
     objects.append(x)
     return id(x)
@@ -266,7 +269,7 @@ def _no_graph(*args: Any) -> NoReturn:
 _REPLAYED = Op("jit", _no_graph, _no_graph, pure=True)
 
 
-def _tensor_maker(x: Tensor, make_value: Maker, trains: bool) -> Maker:
+def _tensor_maker(x: Tensor, make_value: Maker, make_grad: Maker, trains: bool) -> Maker:
     if x.requires_grad and not (x.op and trains):
         raise TraceError(
             "It returns a Tensor whose graph may be needed. Put backward() and the update inside "
@@ -276,7 +279,7 @@ def _tensor_maker(x: Tensor, make_value: Maker, trains: bool) -> Maker:
 
     def make(mirror: Mirror, arrays: list[Array]) -> Tensor:
         out = Tensor.holding(make_value(mirror, arrays), precision)
-        out.name = name
+        out.name, out._grad = name, make_grad(mirror, arrays)
         if is_tracked:  # a second backward pass must not go missing without a word
             out.requires_grad, out.op, out.inputs = True, _REPLAYED, (_ANY_WEIGHT,)
             out.input_values = (_ANY_WEIGHT.value,)

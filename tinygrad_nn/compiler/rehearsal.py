@@ -95,7 +95,8 @@ class Rehearsal:
         if site:
             name = next((x for x in names if x in self.guard.lines), site.name)
             line = self.guard.lines.get(name, site.line)
-            raise Unsettled(f"{line} changes {name}, which a replay would not. {CARRY}")
+            advice = "It does so once, if that is an optimizer's." if name == "memory" else CARRY
+            raise Unsettled(f"{line} changes {name}, which a replay would not. {advice}")
         if problem:  # a layer that is yet to be built fails for want of random numbers
             raise (Unsettled if self.guard.may_build else NotReplayable)(problem)
 
@@ -204,6 +205,8 @@ def _stand_in(kind: type[Tensor]) -> type[Tensor]:
         def write(new: Tracer) -> Array:
             if getattr(x, field) is not value:
                 raise TraceError("It writes to a .data or .grad that has since been replaced.")
+            if field == "_grad" and tracer.node in [old.node for old in rehearsal.inputs]:
+                raise TraceError("It writes into an earlier call's .grad. Write `p.grad = ...`.")
             setattr(x, field, new)
             if field == "_value":
                 x._changed_at = next(leaf._clock)

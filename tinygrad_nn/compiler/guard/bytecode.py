@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 STORES = ("STORE_ATTR", "DELETE_ATTR")
-CARRY = "Keep what changes in a Tensor, and update its .data."
+CARRY = "Return the value, or keep it in a Tensor and update its .data."
 REFUSED = {
     "STORE_GLOBAL": f"assigns to a global. {CARRY}",
     "DELETE_GLOBAL": f"deletes a global. {CARRY}",

@@ -12,13 +12,14 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import _GeneratorContextManager
 from dataclasses import is_dataclass
 from functools import partial
+from numbers import Number
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.compiler.guard.bytecode import CARRY, uses
+from tinygrad_nn.compiler.guard.bytecode import uses
 from tinygrad_nn.compiler.guard.trusted import EFFECTS, LIBRARY, is_ours, is_pure
 from tinygrad_nn.compiler.guard.watch import MISSING, NotReplayable, Site, Watch
 from tinygrad_nn.support.warning import LIBRARIES
@@ -67,6 +68,8 @@ class Guard:
         self.lines: dict[str, str] = {}  # where each attribute's name is mentioned
         self.objects = {id(x): (-1, x) for x in unused}  # all that was reached, with its number
         self._unread, self.classes = UNREAD.union(unread), set[type]()
+        self.arrays: list[np.ndarray] = []
+        self._type_tests: set[str] = set()  # the lines that use `isinstance`
         self._dormant = defaultdict[str, list[Callable[[], None]]](list)
         self._queue = deque[tuple[Hashable, Any, Site]]([("root", root, Site())])
         self._queue += [(place, x, Site("A patch")) for place, x in LIBRARY.patches()]
@@ -75,6 +78,7 @@ class Guard:
             while self._queue:
                 place, x, site = self._queue.popleft()
                 key.append((place, self._described(x, site)))
+            check_apart(self.arrays, self.tensors)
         except NotReplayable as reason:
             self.refusal = str(reason)
         self.key = tuple(key)
@@ -83,12 +87,17 @@ class Guard:
     def keeps_changing(self, line: str) -> str:
         """Why there is no point in recording again."""
         line, name = self.watch.culprit() or (line, "a shape or a Python number")
-        return f"{line} depends on {name}, which keeps changing. Keep shapes fixed. {CARRY}"
+        advice = "Keep shapes fixed, and numbers that change in a Tensor or a NumPy argument."
+        return f"{line} depends on {name}, which keeps changing. {advice}"
 
     def _described(self, x: Any, site: Site) -> object:
         kind = type(x)
         if kind in ATOMS or isinstance(x, np.number | np.bool_ | np.dtype):
             return kind, repr(x)  # repr tells 0.0 from -0.0
+        if x is isinstance:
+            self._type_tests.add(site.line)
+        elif kind is type and issubclass(x, Number | np.generic) and site.line in self._type_tests:
+            raise site.refusal("asks for a number's type, which recording hides. Use np.ndim.")
         if id(x) in self.objects:
             return self.objects[id(x)][0]
         self.objects[id(x)] = (number := len(self.objects)), x
@@ -100,6 +109,7 @@ class Guard:
         if kind is np.ndarray and x.dtype.kind != "O":
             if x.nbytes > MOST_BYTES:
                 raise site.refusal(f"reads {site.name}, too large to compare. Pass it in.")
+            self.arrays.append(x)
             return x.shape, x.dtype, self.watch.array(x, site)
         if kind is FunctionType:
             return self._function(x, number, site)
@@ -116,6 +126,8 @@ class Guard:
 
     def _instance(self, x: Any, number: int, site: Site) -> object:
         kind = type(x)
+        if hasattr(kind, "to_numpy") and not isinstance(x, Tensor):
+            raise site.refusal(f"uses a {kind.__name__}. Give it the .to_numpy() of that.")
         self._class(kind, site)
         space = getattr(x, "__dict__", {})
         if isinstance(x, Tensor):
@@ -241,6 +253,13 @@ class Guard:
                 x = id(x)
             self._queue.append((number, x, here))
         return code
+
+
+def check_apart(arrays: list[np.ndarray], tensors: list[Tensor]) -> None:
+    """A replay reads each array once, and would miss an update of it by way of a Tensor."""
+    lent = {id(x._lent) for x in tensors if x._lent is not None}
+    if lent and any(id(x) in lent or id(x.base) in lent for x in arrays):
+        raise Site().refusal("reads both a Tensor and its .data from outside. Use a .copy().")
 
 
 def _own_bases(kind: type) -> list[type]:

@@ -127,6 +127,9 @@ class Tracer(DuckArray):
     def __iter__(self) -> Any:
         return (self[i] for i in range(len(self)))
 
+    def __hash__(self) -> int:
+        return id(self) if self.shape else self._refuse()  # a number is looked up by its value
+
     def __repr__(self) -> str:
         if self.recorder.is_strict:
             self._refuse()
@@ -139,8 +142,11 @@ class Item:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
 
-    __bool__ = __eq__ = __hash__ = __repr__ = __format__ = __float__ = __array__ = Tracer._refuse
-    __lt__ = __gt__ = __le__ = __ge__ = __add__ = __radd__ = __mul__ = __rmul__ = Tracer._refuse
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise TraceError("Return item() as it is, and use it outside the step.")
+
+    __bool__ = __eq__ = __hash__ = __repr__ = __format__ = __float__ = __array__ = _refuse
+    __lt__ = __gt__ = __add__ = __radd__ = __mul__ = __rmul__ = __truediv__ = __round__ = _refuse
 
 
 def _has_other_ducks(nest: Any) -> bool:
