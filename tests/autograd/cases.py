@@ -102,7 +102,6 @@ CASES = [
     Case(np.empty_like, lambda x: np.shape(np.empty_like(x)), [M]),
     Case(np.insert, lambda x, v: np.insert(x, 1, v, axis=1), [M, (2,)]),
     Case(iter, list, [(40,)]),
-    Case(dispatch.uniform, lambda x: x * dispatch.uniform(x, np.random.default_rng(0)), [M]),
     on(M, np.insert, 0, 1.0, axis=1),
     on(M, dispatch.take, [1, 1]),
     on(V, dispatch.scatter_add, [0, 3, 0], (4,)),

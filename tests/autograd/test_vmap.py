@@ -13,7 +13,7 @@ import tinygrad_nn as tn
 from tests.autograd.cases import CASES
 from tests.autograd.test_ops import draw, name_of
 from tests.autograd.test_whole_gradients import SURE, UNSURE
-from tinygrad_nn import Tensor, dispatch, nn
+from tinygrad_nn import Tensor, nn
 from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.support.nested import leaves, map_leaves
 
@@ -61,7 +61,7 @@ def test_every_op_matches_a_loop(case):
     grid = [np.stack([x, x[::-1]]) for x in rows]
     gradient = tn.grad(cost_of(case.call), every)
     assert_same(tn.vmap(tn.vmap(gradient))(*grid), loop(loop(gradient))(*grid))
-    if case.function is not dispatch.uniform and (9, 9) not in case.shapes:  # never traceable
+    if (9, 9) not in case.shapes:  # never traceable
         assert_same(tn.trace(tn.vmap(gradient), *rows)(*rows), loop(gradient)(*rows))
 
 

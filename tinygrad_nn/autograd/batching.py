@@ -178,7 +178,7 @@ class Batch:
         return self.hide(np.take_along_axis(self.rows(x), self.rows(indices), 1 + axis))
 
     def take(self, f: Formula, x: Any, index: Any) -> Any:
-        parts = index if isinstance(index, tuple) else (index,)
+        parts = np.index_exp[index]
         if dispatch.is_basic(index):
             return self.hide(x.rows[:, *parts])
         if self.owns(x):
@@ -225,9 +225,9 @@ _rule_for(Batch.of_matrices, np.linalg.eigvalsh, np.linalg.svdvals, "svd_u", "sv
 _rule_for(Batch.one_by_one, np.delete, np.insert, np.tile)
 _rule_for(Batch.take, dispatch.take, "getitem")
 _rule_for(Batch.scatter_add, dispatch.scatter_add)
+_rule_for(Batch.take_along_axis, np.take_along_axis)
 for function in (np.reshape, np.transpose, np.broadcast_to, np.concatenate, np.matmul, np.einsum):
     _rule_for(getattr(Batch, function.__name__), function)
-_rule_for(Batch.take_along_axis, np.take_along_axis)
 RULES |= {
     np.size: lambda b, f, x, axis=None: x.size if axis is None else x.shape[axis],
     np.where: lambda b, f, *xs: b.entrywise(f, *xs) if xs[1:] else xs[0]._refuse(),
@@ -240,7 +240,7 @@ RULES |= {
     sliding_window_view: lambda b, f, x, window_shape, axis=None: b.along(
         f, x, axis, window_shape=window_shape
     ),
-    dispatch.uniform: lambda b, f, like, generator: f(like.rows[0], generator),  # see vmap.py
+    dispatch.uniform: lambda b, f, like, generator: f(like.rows[0], generator),  # vmap refuses it
     "astype": Batch.entrywise,
     "concatenate": lambda b, f, *parts, axis: b.concatenate(f, parts, axis),
     "einsum": lambda b, f, *xs, subscripts: b.einsum(f, subscripts, *xs),

@@ -18,7 +18,7 @@ from tinygrad_nn.autograd.modes import differentiating, recording, setting
 from tinygrad_nn.autograd.ops.table import built_in
 from tinygrad_nn.autograd.protocols import Node, is_tracked
 from tinygrad_nn.autograd.tensor import Tensor
-from tinygrad_nn.autograd.vmap import Function, as_it_was, map_rows
+from tinygrad_nn.autograd.vmap import Function, as_it_was, check_returned, map_rows
 from tinygrad_nn.autograd.walk import backpropagate, chain_rule, topological_order, unit_seed
 from tinygrad_nn.dispatch import Array, value_of
 from tinygrad_nn.support.nested import Nest, in_order_of, leaves, map_leaves, with_leaves
@@ -241,6 +241,5 @@ def _fresh_node(x: Any) -> Tensor:
 
 
 def _as_tensor(x: Any) -> Tensor:
-    if x is None:
-        raise TypeError("The function returned None. Is its `return` missing?")
+    check_returned(x)
     return x if isinstance(x, Tensor) else Tensor(x, requires_grad=False)

@@ -65,8 +65,7 @@ def map_rows(f: Function, args: tuple[Nest, ...], in_axes: Nest = 0, out_axes: N
     handed_out = [value_of(x) for x in mapped.values()]
 
     def leave(y: Any, axis: int | None) -> Array:
-        if y is None:
-            raise TypeError("The function returned None. Is its `return` missing?")
+        check_returned(y)
         if axis is None:
             if batch.owns(value_of(y)):
                 raise ValueError("out_axes is None for a result that differs from row to row.")
@@ -101,6 +100,11 @@ def _replayed(y: Tensor, batch: Batch, whole: dict[Any, Array]) -> Array:
             inputs = map(operand, node.inputs, node.input_values)
             whole[node] = batch.call(node.op, *inputs, **node.options).rows
     return batch.rows(operand(y, y.value))
+
+
+def check_returned(result: object) -> None:
+    if result is None:
+        raise TypeError("The function returned None. Is its `return` missing?")
 
 
 def as_it_was(x: Any, value: Array) -> Array:

@@ -58,11 +58,9 @@ def gradcheck(
         f, grad = _on_blocks(f, order), grad and _on_blocks(grad, order)
     notes: list[str] = []
     with no_grad(), random.using(0), np.errstate(all="ignore"):
-        problem: Problem | None = (
-            HandWrittenProblem(f, args, grad, order) if grad is not None else None
-        )
-        paired = None if problem else _with_own_gradient(f, args, order, notes)
-        problem = problem or paired or EngineProblem(f, args)
+        given = None if grad is None else HandWrittenProblem(f, args, grad, order)
+        paired = None if given else _with_own_gradient(f, args, order, notes)
+        problem = given or paired or EngineProblem(f, args)
         own_names = problem.names(problem.places)
         names = own_names if names is None else names
         if len(names) != len(own_names):

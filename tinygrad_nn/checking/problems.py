@@ -12,7 +12,7 @@ import numpy as np
 from tinygrad_nn import random
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.transforms import RecordedCall
-from tinygrad_nn.autograd.vmap import map_rows
+from tinygrad_nn.autograd.vmap import check_returned, map_rows
 from tinygrad_nn.autograd.walk import backpropagate, topological_order
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import value_of
@@ -76,8 +76,7 @@ class Problem(ABC):
     def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         self.bits.state = self.draws  # so that dropout is the same in every call
         result = function(*args)
-        if result is None:
-            raise TypeError("The function returned None. Is its `return` missing?")
+        check_returned(result)
         return result
 
 

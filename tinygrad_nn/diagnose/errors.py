@@ -55,13 +55,17 @@ def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]
     if metric == "squared":
         if isinstance(getattr(model, "loss", None), nn.losses.Crossentropy):
             checks.check_probabilities(outputs, "The output", "Logits have no squared error.")
-        y = checks.aligned(
-            read(y, "y", FLOAT), outputs.shape, outputs.shape, "Check the columns of y."
-        )
+        y = quantities(y, outputs)
         with np.errstate(over="ignore"):
             return float(np.sum((outputs.astype(FLOAT) - y) ** 2) / (2 * len(y))), metric
     predicted, true = _labels(model, X, outputs, y)
     return float(np.mean(predicted != true)), metric
+
+
+def quantities(y: Any, predicted: np.ndarray) -> np.ndarray:
+    """`y` as float64, in the shape of the predictions."""
+    y = read(y, "y", FLOAT).astype(FLOAT)
+    return checks.aligned(y, predicted.shape, predicted.shape, "Check the columns of y.")
 
 
 def _columns(array: np.ndarray) -> np.ndarray:
@@ -112,7 +116,7 @@ def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any
     return outputs, y
 
 
-def _says_yes(y: np.ndarray, lowest: int = 0) -> np.ndarray:
+def _says_yes(y: np.ndarray, lowest: int) -> np.ndarray:
     rule = "one output can only say yes or no. For quantities, pass metric='squared'."
     checks.refuse(~((lowest <= y) & (y <= 1)), y, "y", rule)
     return decide(y, one_class=False)

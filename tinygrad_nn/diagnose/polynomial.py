@@ -8,13 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinygrad_nn.data.checks import aligned
 from tinygrad_nn.data.reading import column_names, read
+from tinygrad_nn.diagnose.errors import FLOAT, quantities
 from tinygrad_nn.diagnose.splitting import count_rows
 from tinygrad_nn.nn.component import number, whole_number
 from tinygrad_nn.support.estimator import Estimator, not_fitted, r_squared
 
-FLOAT = np.dtype(np.float64)
 MAX_COLUMNS, MAX_NUMBERS = 100_000, 200_000_000
 
 
@@ -86,10 +85,7 @@ class PolynomialRegression(Estimator):
         """R² = 1 - mean((y - prediction)²) / Var(y)."""
         count_rows((X, y))
         predicted = self.predict(X)
-        y = aligned(
-            read(y, "y", FLOAT), predicted.shape, predicted.shape, "Check the columns of y."
-        )
-        return r_squared(y.astype(FLOAT), predicted)
+        return r_squared(quantities(y, predicted), predicted)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "w")

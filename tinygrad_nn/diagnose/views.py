@@ -11,7 +11,7 @@ from tinygrad_nn.data.classes import decide
 from tinygrad_nn.diagnose.errors import classifies
 from tinygrad_nn.diagnose.health import BATCH, RESPONSIVE, Probe, examine, probing
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves
-from tinygrad_nn.viz.plots import unflatten
+from tinygrad_nn.viz.plots import axes_around, unflatten
 
 View = dict[str, object]
 Examples = tuple[Nest, ...]  # (X, y), and perhaps sample weights
@@ -77,9 +77,7 @@ def _read(
 
 
 def _over_a_grid(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> View:
-    low, high = x.min(axis=0).astype(float), x.max(axis=0).astype(float)
-    margin = np.where(high > low, 0.08 * (high - low), 0.5)
-    axes = np.linspace(low - margin, high + margin, GRID if len(low) == 2 else 3 * GRID).T
+    axes = axes_around(x, GRID if x.shape[1] == 2 else 3 * GRID)
     grid = np.stack(np.meshgrid(*axes), axis=-1)[::-1].reshape(-1, len(axes))  # the top row first
     with probing(twin) as probes:
         outputs = twin.predict(grid, batch_size=len(grid))

@@ -96,7 +96,7 @@ class NotOnTensors:
         raise missing(owner.__name__, self.name, OF_TENSORS[self.name])
 
 
-def explain_missing_names(module: str, otherwise: str = "", numpy: Collection[Any] = ()) -> None:
+def explain_missing_names(module: str, otherwise: str, numpy: Collection[Any] = ()) -> None:
     """Give a package a `__getattr__` that loads its parts on first use, and advises on the rest.
 
     The functions in `numpy` are offered in place of their namesakes.

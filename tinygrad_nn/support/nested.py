@@ -50,7 +50,7 @@ def map_leaves(function: Callable[..., Any], nest: Nest, *others: Nest) -> Nest:
 
 def leaves(nest: Nest) -> list[Any]:
     """The values in `nest`, in order."""
-    return [leaf for _, leaf in paths(nest, object)]
+    return [leaf for _, leaf in paths(nest)]
 
 
 def with_leaves(nest: Nest, values: Iterable[Any]) -> Nest:

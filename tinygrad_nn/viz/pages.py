@@ -4,6 +4,8 @@ import html
 import json
 from pathlib import Path
 
+from tinygrad_nn.viz import colors
+
 
 def filled(template: Path, data: object) -> str:
     """The template, with `data` in place of its {{data}}."""
@@ -16,7 +18,7 @@ def in_notebook(page: str, height: int, title: str, text: str) -> str:
 
     GitHub, and Jupyter for a notebook that it does not trust, remove frames: `text` is for them.
     """
-    style = f"width: 100%; height: {height}px; border: 1px solid #8793a1"
+    style = f"width: 100%; height: {height}px; border: 1px solid {colors.LINE}"
     return (
         f'<iframe srcdoc="{html.escape(page)}" sandbox="allow-scripts" style="{style}"></iframe>'
         f"<details><summary>{title}</summary><pre>{html.escape(text)}</pre></details>"

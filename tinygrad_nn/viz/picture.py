@@ -1,10 +1,10 @@
 """`tn.draw`, and the picture that it returns."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.support.storage import FilePath
 from tinygrad_nn.viz.diagram import Diagram
 from tinygrad_nn.viz.dot import NoLayoutError, render, to_dot
 from tinygrad_nn.viz.graph.cards import describe_graph
@@ -24,7 +24,7 @@ class Picture:
         document = render(self.source, "svg").decode()
         return document[document.index("<svg") :]
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
+    def save(self, path: FilePath) -> Path:
         """Write a .svg, .png, .pdf, .dot or .txt file, and return its path."""
         format = format_of(path, FORMATS)
         text = {"dot": self.source, "txt": f"{self}\n"}.get(format)
@@ -69,14 +69,14 @@ def draw(subject: object, **options: Any) -> Picture:
     return Picture(diagram)
 
 
-def format_of(path: str | os.PathLike[str], formats: tuple[str, ...]) -> str:
+def format_of(path: FilePath, formats: tuple[str, ...]) -> str:
     format = Path(path).suffix.lower().removeprefix(".")
     if format not in formats:
         raise ValueError(f"Cannot save {path}: its name must end in .{', .'.join(formats)}.")
     return format
 
 
-def write(path: str | os.PathLike[str], content: bytes) -> Path:
+def write(path: FilePath, content: bytes) -> Path:
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(content)

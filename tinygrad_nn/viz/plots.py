@@ -108,9 +108,7 @@ def decision_regions(
             f"X needs two features and a row for each of the {len(labels)} labels, but has shape "
             f"{points.shape}. Fit the model on two features to see its regions."
         )
-    low, high = points.min(axis=0), points.max(axis=0)
-    margin = np.where(high > low, 0.08 * (high - low), 0.5)
-    across, up = np.linspace(low - margin, high + margin, resolution).T
+    across, up = axes_around(points, resolution)
     grid = np.column_stack([axis.ravel() for axis in np.meshgrid(across, up)])
     if hasattr(X, "columns"):  # a model that was fitted on a data frame knows columns by name
         grid = type(X)(grid, columns=X.columns)
@@ -261,6 +259,13 @@ def _lay_out_x(ax: Axes, values: list[Any]) -> np.ndarray:
 def _is_ladder(ascending: np.ndarray) -> bool:
     """Whether half of the values would crowd into the first eighth of a linear axis."""
     return len(ascending) > 2 and np.median(ascending) - ascending[0] < np.ptp(ascending) / 8
+
+
+def axes_around(points: np.ndarray, count: int) -> np.ndarray:
+    """For each column, `count` evenly spaced values that span it with a margin."""
+    low, high = points.min(axis=0).astype(float), points.max(axis=0).astype(float)
+    margin = np.where(high > low, 0.08 * (high - low), 0.5)
+    return np.linspace(low - margin, high + margin, count).T
 
 
 def unflatten(

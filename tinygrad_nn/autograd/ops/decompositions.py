@@ -115,9 +115,8 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
 def eigh(a: Array, UPLO: str = "L") -> tuple[Array, Array]:
     if UPLO != "L":  # the signs of the vectors would not be NumPy's
         raise TypeError("np.linalg.eigh on a Tensor reads the lower triangle. Pass a.mT instead.")
-    return with_leaves(
-        np.linalg.eigh([[1]]), [eigenvalues(a), eigenvectors(a)]
-    )  # named, as NumPy's
+    named_tuple = np.linalg.eigh([[1]])
+    return with_leaves(named_tuple, [eigenvalues(a), eigenvectors(a)])
 
 
 @implements(np.linalg.svd)

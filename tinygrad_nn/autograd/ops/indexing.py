@@ -51,7 +51,6 @@ def _positions(index: Any) -> Any:
 implements(dispatch.scatter_add)(
     lambda values, index, shape: scatter(values, index=index, shape=shape)
 )
-implements(dispatch.uniform)(lambda like, generator: dispatch.uniform(value_of(like), generator))
 
 
 def as_gather(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,15 +1,14 @@
 """`tn.explain`: why each gradient has its value."""
 
-import os
 from collections.abc import Mapping
 from itertools import zip_longest
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.walk import topological_order
+from tinygrad_nn.support.storage import FilePath
 from tinygrad_nn.viz.diagram import Box, Diagram, Row
 from tinygrad_nn.viz.dot import NoLayoutError
 from tinygrad_nn.viz.explain.steps import Step, equation, forward_rows, record_steps
@@ -35,7 +34,7 @@ class Explanation:
         """One page that needs no network and no other file."""
         return _page(self.vertices, self.steps)
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
+    def save(self, path: FilePath) -> Path:
         """Write a .html or .txt file, and return its path."""
         content = self.html() if format_of(path, ("html", "txt")) == "html" else f"{self}\n"
         return write(path, content.encode())
@@ -74,7 +73,7 @@ def explain(loss: Tensor, *, names: Mapping[str, object] | None = None) -> Expla
             "computation on Tensors, such as model.compute_loss(X, y)."
         )
     loss.check_has_graph()
-    tensors = cast(list[Tensor], topological_order(loss))
+    tensors = topological_order(loss)
     if len(tensors) > MAX_TENSORS:
         raise ValueError(
             f"This graph has {len(tensors):,} tensors, and tn.explain takes {MAX_TENSORS:,}. Use "

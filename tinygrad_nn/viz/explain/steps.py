@@ -155,7 +155,7 @@ def forward_rows(vertex: Vertex) -> tuple[str, list[Row]]:
     return f"{vertex.name} = {op.formula}", [Row(label, text) for label, text in lines if text]
 
 
-def equations(values: dict[str, Value], digits: int = DIGITS) -> str:
+def equations(values: dict[str, Value], digits: int) -> str:
     return "\n".join(equation(name, value, digits) for name, value in values.items())
 
 

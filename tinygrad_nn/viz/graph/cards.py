@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import cast
 
 import numpy as np
 
@@ -40,7 +39,7 @@ def describe_graph(
     `max_nodes`: the most boxes to draw. The oldest part of the graph is left out, with a note.
     `direction`: "right" or "down".
     """
-    tensors = cast(list[Tensor], topological_order(root))
+    tensors = topological_order(root)
     operations = [tensor for tensor in tensors if tensor.op]
     folded = _folded_scopes(operations, len(tensors) > FOLD_ABOVE if fold is None else fold)
 

@@ -39,7 +39,7 @@ class Vertex:
 def read_graph(
     root: Tensor,
     operations: list[Tensor],
-    names: Mapping[str, object] | None = None,
+    names: Mapping[str, object] | None,
     max_boxes: float = np.inf,
     box_of: Callable[[Vertex], Hashable] = id,
 ) -> list[Vertex]:
@@ -126,9 +126,7 @@ def _give_names(vertices: list[Vertex], names: Mapping[str, object]) -> None:
 def _course_names(vertices: list[Vertex]) -> Iterator[tuple[Vertex, str]]:
     """A network reads x, and each of its layers computes xW, then z = xW + b, then a = g(z)."""
     results = {x for v in vertices for x in v.inputs if v.scope[: len(x.scope)] != x.scope}
-    for vertex in (vertex for vertex in vertices if vertex.inputs):
-        if not vertex.scope:
-            continue
+    for vertex in (vertex for vertex in vertices if vertex.inputs and vertex.scope):
         layer, step = vertex.scope[-1], (vertex.source.op.name, vertex.inputs[-1].name)
         if vertex.inputs[0] is vertices[0] and vertices[0].kind == "input":
             yield vertices[0], "x"
