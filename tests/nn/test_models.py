@@ -179,6 +179,57 @@ def test_frames_are_matched_by_name_in_each_input():
         model.fit([frame, pd.DataFrame(B)[::-1]], Y)
 
 
+def test_frames_are_matched_by_name_in_subclasses_and_targets(tmp_path):
+    class Mirror(nn.Model):
+        def __init__(self):
+            self.dense = nn.Dense(3)
+
+        def call(self, x):
+            return {"l": self.dense(x["a"]), "r": x["b"]}
+
+    frame = pd.DataFrame(A, columns=list("xyz"))
+    model, other, turned = Mirror(), Mirror(), frame[list("zyx")]
+    model.compile(loss="mse"), other.compile(loss="mse")
+    model.fit({"a": frame, "b": B}, {"l": frame, "r": B}, verbose=0)
+    other.predict({"a": A, "b": B})
+    model.save_weights(tmp_path / "weights")
+    other.load_weights(tmp_path / "weights")
+    expected = model.evaluate({"a": A, "b": B}, {"l": A, "r": B})
+    for each in model, other, reloaded(model, tmp_path, Mirror):
+        assert each.evaluate({"a": turned, "b": B}, {"l": turned, "r": B}) == expected
+
+
+def test_a_sequential_takes_dicts_by_the_names_of_its_ends(tmp_path):
+    model = nn.Sequential([nn.Input(3, name="a"), nn.Dense(3, name="out")])
+    with pytest.raises(ValueError, match=r"'a' \(None, 3\), not \['b'\]"):
+        model.predict({"b": A})
+    model.compile(loss={"out": "mse"})
+    frame = pd.DataFrame(A, columns=list("xyz"))
+    model.fit({"a": frame}, {"out": frame}, verbose=0)
+    turned, loaded = frame[list("zyx")], reloaded(model, tmp_path)
+    assert loaded.evaluate({"a": turned}, {"out": turned}) == model.evaluate(A, A)
+    assert_array_equal(model({"a": A}).numpy(), model.predict(A))
+
+
+@pytest.mark.parametrize("where", ["lambda", "call"])
+@pytest.mark.parametrize("what", ["variable", "layer", "new layer"])
+def test_weights_that_nothing_holds_are_refused(what, where):
+    v, dense = tf.Variable(1.0), nn.Dense(3)
+    use = {"variable": lambda x: x * v, "layer": dense, "new layer": lambda x: nn.Dense(3)(x)}[what]
+
+    class Own(nn.Layer):
+        def call(self, x):
+            return use(x)
+
+    model = nn.Sequential([nn.Dense(3), Own() if where == "call" else nn.Lambda(lambda x: use(x))])
+    model.compile(loss="mse")
+    with pytest.raises(ValueError, match="does not hold it"):
+        model.fit(A, A)
+    if what == "layer":
+        dense.trainable = False
+        assert model.fit(A, A, verbose=0).epoch == [0]
+
+
 @pytest.mark.parametrize("use", ["predict", "__call__", "fit", "compute_loss"])
 @pytest.mark.parametrize(
     ("x", "message"),
@@ -205,6 +256,8 @@ def test_wrong_inputs_are_named(x, message, use):
         (lambda a, b: nn.Add(name="j")([a, b]), r"j cannot take <a \(None, 3\)>, <b \(None, 2\)>"),
         (lambda a, b: list(map(nn.Dense(1, name="d"), (a, b))), r"d cannot take <b \(None, 2\)>"),
         (lambda a, b: nn.Model(a, nn.ReLU(name="a")(a)), "Two layers are named 'a'"),
+        (lambda a, b: nn.Model(a, a * tn.Tensor(2.0)), "multiply uses a Tensor"),
+        (lambda a, b: nn.Lambda(tn.Tensor(2.0).__mul__, name="f")(a), "f uses a Tensor"),
         (lambda a, b: a.reshape(len(a), 3), "Lambda"),
     ],
 )
@@ -285,6 +338,11 @@ def test_add_loss_alone_trains_without_targets(engine):
     assert model.gradcheck([1.0]).ok
     model([[8.0]]), model([[8.0]])
     assert [term.item() for term in model.losses] == [1, 1]
+
+
+def test_inputs_outside_a_list_are_refused():
+    with pytest.raises(ValueError, match="batch_size must be a whole number"):
+        joined().fit(A, B, Y)
 
 
 def test_no_loss_at_all_is_refused():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, get_scorer, log_loss
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -37,6 +37,30 @@ def test_a_classifier_is_scored_by_accuracy_on_stratified_folds(units, loss):
     model.compile(nn.Adam(0.1), loss(from_logits=True))
     assert model.score(x, y) == pytest.approx(accuracy_score(y, model.predict_classes(x)))
     assert cross_val_score(model, x, y, cv=2, params={"epochs": 50, "verbose": 0}).min() > 0.7
+
+
+@pytest.mark.parametrize(
+    ("units", "activation", "loss", "is_one_hot"),
+    [
+        (1, "sigmoid", nn.BinaryCrossentropy(), False),
+        (1, None, nn.BinaryCrossentropy(from_logits=True), False),
+        (2, None, nn.SparseCategoricalCrossentropy(from_logits=True), False),
+        (2, "softmax", nn.CategoricalCrossentropy(), True),
+        (2, None, nn.BinaryCrossentropy(from_logits=True), True),
+    ],
+)
+def test_scorers_get_classes_and_probabilities(units, activation, loss, is_one_hot):
+    y = np.eye(2, dtype=int)[(Y > 0) * 1] if is_one_hot else (Y > 0) * 1
+    model = nn.MLP([2, units], output_activation=activation)
+    model.compile(nn.Adam(0.1), loss)
+    options = {"epochs": 30, "verbose": 0}
+    assert cross_val_score(model, X, y, cv=2, scoring="accuracy", params=options).min() > 0.6
+    fitted = clone(clone(model)).fit(X, y, **options)
+    truth, p = np.ravel(y) if is_one_hot else y, fitted.predict_proba(X)
+    found = log_loss(truth, p.ravel() if is_one_hot else p)
+    assert found == pytest.approx(fitted.model.evaluate(X, y), 1e-4)
+    with pytest.raises(AttributeError, match="clone"):
+        get_scorer("accuracy")(model, X, y)
 
 
 def test_a_clone_forgets_all_that_was_trained():

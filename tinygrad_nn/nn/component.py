@@ -126,8 +126,9 @@ def by_name(*classes: type, **aliases: type) -> dict[str, Any]:
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    is_whole = hasattr(value, "__index__") and not getattr(value, "ndim", 0)
+    if isinstance(value, bool) or not is_whole or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r:.60}.")
     return int(value)
 
 

@@ -14,6 +14,7 @@ from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.data.reading import check_paired, named_columns, read
 from tinygrad_nn.dispatch import DuckArray
 from tinygrad_nn.nn.layers import Embedding, Layer
+from tinygrad_nn.nn.layers.activation import not_held, tensors_behind
 from tinygrad_nn.nn.losses import Crossentropy, Loss
 from tinygrad_nn.nn.outputs import range_of
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves
@@ -21,7 +22,7 @@ from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 
 def features(model: Layer, X: Any, rows: int | None = None) -> Dataset:
     """X alone. `rows` is how many examples there should be, where that is known."""
-    graph = model.layer_graph
+    graph, X = model.layer_graph, unnamed(model, X)
     if graph and len(given := graph.arranged(X)) > 1:
         parts = {
             name: _one_input(own, first, given[n], f"The input {name}", rows)
@@ -29,8 +30,7 @@ def features(model: Layer, X: Any, rows: int | None = None) -> Dataset:
             for own, first in [graph.entrance(n)]
         }
     elif not graph and are_several(model, X, rows):
-        keys = X if isinstance(X, dict) else range(len(X))
-        parts = {key: plain(X[key], f"X[{key!r}]", model) for key in keys}
+        parts = {key: plain(x, f"X[{key!r}]", model) for key, x in keyed(X).items()}
     else:
         return _one_input(model, model.first_layer, given[0] if graph else X, "X", rows)
 
@@ -41,6 +41,16 @@ def features(model: Layer, X: Any, rows: int | None = None) -> Dataset:
     x = {name: part.nest for name, part in parts.items()}
     is_dict = isinstance(graph.inputs if graph else X, dict)
     return Dataset(x if is_dict else [*x.values()], [part.dtypes for part in parts.values()])
+
+
+def unnamed(model: Any, X: Any) -> Any:
+    """What is under the name of a Sequential's Input, if X is a dict of just that."""
+    if isinstance(X, Mapping) and (name := model.input_name):
+        if list(X) == [name]:
+            return X[name]
+        if not (model.columns or model.first_layer.columns):
+            raise ValueError(f"{model.name} takes {name!r} {model.declared_input}, not {list(X)}.")
+    return X
 
 
 def _one_input(model: Layer, first: Layer, X: Any, name: str, rows: int | None) -> Dataset:
@@ -63,12 +73,16 @@ def _one_input(model: Layer, first: Layer, X: Any, name: str, rows: int | None) 
     return Dataset(x, np.int64 if keeps_integers else dtype)
 
 
-def plain(data: Any, name: str, model: Layer) -> Dataset:
+def keyed(parts: Any) -> dict[Any, Any]:
+    return parts if isinstance(parts, dict) else dict(enumerate(parts))
+
+
+def plain(data: Any, name: str, model: Any) -> Dataset:
     """An array, or a nest of arrays, of which the model says nothing."""
     if isinstance(data, dict) or _is_list_of_arrays(data):
         nest = map_leaves(lambda x: read(x, name, np.dtype(model.dtype)), data)
     else:
-        nest = read(data, name, np.dtype(model.dtype))
+        nest = read(data, name, np.dtype(model.dtype), model.part_columns.get(name))
     return Dataset(nest, [np.int64 if x.dtype.kind in "iu" else model.dtype for x in leaves(nest)])
 
 
@@ -161,16 +175,18 @@ def first_output(model: Layer, x: Dataset) -> Nest:
     return output
 
 
+def check_weights_are_held(model: Layer, data: Dataset) -> None:
+    """A layer that is made in `call`, or a global Variable, would never be trained."""
+    for x in tensors_behind(first_output(model, inputs_of(data))) - set(model.weights):
+        is_variable = x.requires_grad is not True  # a plain Tensor may be meant as a constant
+        if x.trainable and not (x.op or x.recipe) and (x.is_weight or is_variable):
+            raise not_held(model.name, x)
+
+
 def entries_per_example(model: Layer, x: Dataset) -> int:
     """How large the model's largest array is for each row, such as attention's table of scores."""
-    unvisited = leaves(first_output(model, x))
-    found, output = set(unvisited), unvisited[0]
-    while unvisited:
-        recipe = unvisited.pop().recipe
-        for tensor in recipe.inputs if recipe else ():
-            if isinstance(tensor, Tensor) and tensor not in found:
-                found.add(tensor)
-                unvisited.append(tensor)
+    outputs = leaves(first_output(model, x))
+    found, output = tensors_behind(outputs), outputs[0]
     weights = {w.size for w in found if w.is_weight}  # and their reshapes: these do not grow
     sizes = [tensor.size for tensor in found if tensor.size not in weights or tensor.ndim > 2]
     return max([*sizes, output.size, len(output)]) // len(output)

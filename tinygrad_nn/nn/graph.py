@@ -12,6 +12,7 @@ from tinygrad_nn.autograd.ops import OPS
 from tinygrad_nn.autograd.protocols import NUMPY
 from tinygrad_nn.dispatch import take
 from tinygrad_nn.nn.layers import Layer
+from tinygrad_nn.nn.layers.activation import not_held
 from tinygrad_nn.nn.layers.inputs import LayerShape
 from tinygrad_nn.nn.layers.placeholders import Call, Placeholder, name_of, placeholders_in
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves, with_leaves
@@ -152,6 +153,9 @@ def graph_between(inputs: Nest, outputs: Nest) -> Graph:
         sources = [
             numbers[x] if isinstance(x, Placeholder) else None for x in leaves(call.arguments)
         ]
+        for x in leaves(call.arguments):
+            if isinstance(x, Tensor) and x.trainable:
+                raise not_held(name_of(call.operation), x)
         blanked = map_leaves(lambda x: None if isinstance(x, Placeholder) else x, call.arguments)
         if isinstance(call.operation, InputLayer):
             call.operation.dtype, results = dtype, sources[0]
@@ -185,7 +189,7 @@ def _in_running_order(outputs: list[Placeholder], entries: dict[Placeholder, Cal
         if loose := [x for x in values if x not in entries and x.call is None]:
             raise ValueError(
                 f"{user} needs {loose[0]}, which is not among the model's inputs {list(entries)}. "
-                "Add it to them, or use the output of a call that starts from them."
+                "Add it, or call the layer on them: its `output` is that of its first call."
             )
         return [call for x in values if (call := entries.get(x, x.call))]
 

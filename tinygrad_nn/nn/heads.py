@@ -106,6 +106,8 @@ def heads_for(model: Any, outputs: Nest) -> Heads:
     """What `compile` was given, by output. `outputs` is None for a model with no `call`."""
     if model.layer_graph:
         names = model.layer_graph.names(model.layer_graph.outputs)
+    elif model.chain and not isinstance(outputs, list | tuple | dict):
+        names = [model.chain[-1].name]
     else:
         names = ["_".join(map(str, path)) for path, _ in paths(outputs)]
         names = (
@@ -146,7 +148,8 @@ def read_labelled(
         heads.paired(y, outputs, weights) if outputs is not None else ()
     ):
         name = "y" if is_alone else f"y for {head.name}"
-        part = read(given, name, np.dtype(model.dtype), model.target_columns if is_alone else None)
+        columns = model.target_columns if is_alone else model.part_columns.get(name)
+        part = read(given, name, np.dtype(model.dtype), columns)
         if len(part) != len(x):
             raise ValueError(
                 f"X has {len(x)} rows, but {name} has {len(part)}. Each row is one example."

@@ -1,6 +1,6 @@
 """A model is a layer that can also be trained, judged and saved."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -19,6 +19,7 @@ from tinygrad_nn.nn import examples, inference, losses, optimizers
 from tinygrad_nn.nn import metrics as metrics_module
 from tinygrad_nn.nn.callbacks import Callback, Callbacks, History
 from tinygrad_nn.nn.checking import check_model
+from tinygrad_nn.nn.classifier import Classifier
 from tinygrad_nn.nn.compiled.runner import ENGINES, runner_for
 from tinygrad_nn.nn.component import Choice, number, whole_number
 from tinygrad_nn.nn.fit import Job, described, figures, fit
@@ -64,6 +65,8 @@ class Model(Learner):
     """
 
     history: History | None = None
+    input_name: str | None = None  # of a Sequential's Input
+    part_columns: Mapping[str, list[str]] = {}  # of frames among several inputs or targets
 
     def __init__(self, inputs: Nest = None, outputs: Nest = None, **options: Any) -> None:
         super().__init__(**options)
@@ -175,6 +178,10 @@ class Model(Learner):
         with self._noting_columns(x, y):
             data = self.read_examples(x, y, sample_weight, class_weight)
             self.optimizer.check_is_for(self.weights)
+            if type(self).train_step is Learner.train_step:  # one's own may train anything
+                examples.check_weights_are_held(self, data)
+            if y is not None and (heads := self.output_heads) and heads.names[1:]:
+                self._note_parts({f"y for {k}": part for k, part in heads.split(y, "y").items()})
             held_out = None
             if validation_data is not None:
                 held_out = self._read_validation(validation_data, y is not None)
@@ -354,6 +361,7 @@ class Model(Learner):
 
     def __call__(self, x: Nest, *args: Any, **options: Any) -> Any:
         if not isinstance(x, np.ndarray | DuckArray) and not placeholders_in(x):
+            x = examples.unnamed(self, x)
             is_nest = self.layer_graph or examples.are_several(self, x)
             if any(examples.has_names(self, part) for part in (leaves(x) if is_nest else [x])):
                 frame, x = x, examples.features(self, x).nest
@@ -390,20 +398,24 @@ class Model(Learner):
 
     @property
     def _estimator_type(self) -> str:
-        return "classifier" if getattr(self.loss, "is_classifier", False) else "regressor"
+        loss, *others = leaves(getattr(self, "loss", None))
+        return "classifier" if loss and loss.is_classifier and not others else "regressor"
 
-    classes_ = unless_set(lambda self: np.arange(max(2, (self.output_shape or [0])[-1])))
-    __sklearn_tags__, __sklearn_clone__ = Estimator.__sklearn_tags__, untrained_copy
+    __sklearn_tags__ = Estimator.__sklearn_tags__
+
+    def __sklearn_clone__(self) -> Learner | Classifier:
+        fresh = untrained_copy(self)
+        return Classifier(fresh) if self._estimator_type == "classifier" else fresh
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.built
 
     def _note_columns(self, x: Data) -> None:
         """Remember the names in a frame of training data, to match later frames against."""
-        ways_in, parts = (
-            [(self, self.first_layer)],
-            self.layer_graph.arranged(x) if self.layer_graph else [x],
-        )
+        ways_in, x = [(self, self.first_layer)], examples.unnamed(self, x)
+        parts = self.layer_graph.arranged(x) if self.layer_graph else [x]
+        if not self.layer_graph and examples.are_several(self, x):
+            self._note_parts({f"X[{key!r}]": part for key, part in examples.keyed(x).items()})
         if parts[1:]:
             ways_in = [self.layer_graph.entrance(number) for number in range(len(parts))]
         for (keeper, first), part in zip(ways_in, parts, strict=True):
@@ -413,16 +425,22 @@ class Model(Learner):
                     f"The model was made without {unused}. Drop them, or make a new one."
                 )
 
+    def _note_parts(self, parts: dict[str, Data]) -> None:
+        if found := {key: names for key, x in parts.items() if (names := column_names(x))}:
+            self.part_columns = found | dict(self.part_columns)
+
     @contextmanager
     def _noting_columns(self, x: Data, y: Data) -> Iterator[None]:
         """Note the frames' names, and forget them again if the data turns out to be refused."""
-        before, targets = {x: x.columns for x in [self, *self.layers]}, self.target_columns
+        before = {x: x.columns for x in [self, *self.layers]}
+        others = self.target_columns, self.part_columns
+        sole = leaves(y)[0] if isinstance(y, dict | list | tuple) and len(y) == 1 else y
         try:
             self._note_columns(x)
-            self.target_columns = self.target_columns or column_names(y)
+            self.target_columns = self.target_columns or column_names(sole)
             yield
         except Exception:
-            self.target_columns = targets
+            self.target_columns, self.part_columns = others
             for layer, columns in before.items():
                 layer.columns = columns
             raise
@@ -442,6 +460,8 @@ class Model(Learner):
     def __getattr__(self, name: str) -> Any:
         if name in ("loss", "optimizer"):
             raise NotCompiledError(f"The model has no {name} yet. Call model.compile(loss=...).")
+        if name == "classes_":  # scikit-learn's scorers ask for it, and then call `predict`
+            raise missing(self.name, name, "For scorers, fit sklearn.base.clone(model) instead.")
         if hasattr(type(self), name):  # a property that itself met a missing attribute
             return object.__getattribute__(self, name)
         advice = "" if name.startswith("_") else did_you_mean(name, dir(self))

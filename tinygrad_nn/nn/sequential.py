@@ -68,7 +68,7 @@ class Sequential(Model):
 
     def rewire(self) -> None:
         if self.built and self.chain and all(layer.output_shape for layer in self.chain):
-            x = start = placeholders_for(self.input_shape, self.dtype)
+            x = start = placeholders_for(self.input_shape, self.dtype, self.input_name)
             for layer in self.chain:
                 before, x = x, placeholders_for(layer.output_shape, layer.dtype)
                 layer.note_wiring(before, Call(layer, ((before,), {}), x).results)
@@ -101,6 +101,7 @@ class Sequential(Model):
         for layer in layers:
             if isinstance(layer, Input) and not self._layers:
                 self.declared_input, self._wiring = layer.shape, (layer, layer)
+                self.input_name = layer.name
             elif isinstance(layer, Layer):
                 self._layers.append(layer)
             else:

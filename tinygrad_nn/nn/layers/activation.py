@@ -1,14 +1,16 @@
 """Activations, and other functions with no weights, as layers."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.modes import setting
+from tinygrad_nn.autograd.recipes import keeps_all
 from tinygrad_nn.nn import activations
 from tinygrad_nn.nn.component import Choice, number, takes
 from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.support.nested import Nest
+from tinygrad_nn.support.nested import Nest, leaves
 
 
 class Activation(Layer):
@@ -94,4 +96,31 @@ class Lambda(Layer):
 
     def call(self, x: Nest, *, training: bool = False) -> Nest:
         is_told = inspect.isfunction(self.function) and takes(self.function, "training")
-        return self.function(x, **self.arguments | ({"training": training} if is_told else {}))
+        arguments = self.arguments | ({"training": training} if is_told else {})
+        if self.output_shape is not None and not keeps_all.get():
+            return self.function(x, **arguments)
+        with setting(keeps_all, True):  # a first or trial call: see what the function uses
+            out = self.function(x, **arguments)
+        for used in tensors_behind(out, leaves(x)) - set(self.weights):
+            if used.trainable and not (used.op or used.recipe):
+                raise not_held(self.name, used)
+        return out
+
+
+def not_held(user: str, weight: Tensor) -> ValueError:
+    return ValueError(
+        f"{user} uses {weight.name or 'a Tensor'} of shape {weight.shape}, but does not hold it, "
+        "so cannot train and save it. Keep the weight or its layer in an attribute of an nn.Layer "
+        "of your own, from __init__ or build. For a constant, use an array or trainable=False."
+    )
+
+
+def tensors_behind(outputs: Nest, inputs: Sequence[Any] = ()) -> set[Tensor]:
+    """All that went into `outputs` under `keeps_all`, back to the `inputs` but without them."""
+    given = {x for x in inputs if isinstance(x, Tensor)}
+    found, unvisited = set(given), leaves(outputs)
+    while unvisited:
+        if isinstance(x := unvisited.pop(), Tensor) and x not in found:
+            found.add(x)
+            unvisited += (x.recipe or x).inputs
+    return found - given

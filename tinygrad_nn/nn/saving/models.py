@@ -27,6 +27,7 @@ from tinygrad_nn.support import storage
 from tinygrad_nn.support.nested import Nest, leaves, paths
 
 Json = dict[str, Any]
+COLUMN_NOTES = ("columns", "target_columns", "part_columns")
 
 
 def save_model(model: Learner, path: storage.FilePath) -> None:
@@ -80,6 +81,9 @@ def load_weights(model: Learner, path: storage.FilePath) -> None:
         model.set_weights([arrays[key] for key in description["weights"]])
         for layer, entry in zip(keepers, kept, strict=True):
             vars(layer).update(entry)
+        if len(columns := description.get("columns", [])) == len(model.walk()):  # a like model
+            for layer, entry in zip(model.walk(), columns, strict=True):
+                vars(layer).update({note: entry[note] for note in COLUMN_NOTES if note in entry})
 
 
 def _parts(model: Learner) -> list[Any]:
@@ -149,7 +153,8 @@ class _Writer:
             }
             for data in own
         ]
-        return {"weights": weights, "kept": kept}
+        columns = [_column_notes(layer) for layer in self.model.walk()]
+        return {"weights": weights, "kept": kept, "columns": columns}
 
     def _key_of_layer(self, layer: Layer, needs_recipe: bool = True) -> str:
         """Describe `layer` once. One that a user's class makes for itself needs no recipe."""
@@ -176,9 +181,9 @@ class _Writer:
             entry["state"] = {name: self.encoder.encode(x) for name, x in state.items()}
         if layer.declared_input:
             entry["declared_input"] = layer.declared_input[1:]
-        for note in ("columns", "target_columns"):
-            if _is_names(vars(layer).get(note)):
-                entry[note] = getattr(layer, note)
+        if layer.is_model and isinstance(name := vars(layer).get("input_name"), str):
+            entry["input_name"] = name
+        entry |= _column_notes(layer)
         if not (needs_recipe and is_built_in(type(layer))):  # a built-in's recipe names its layers
             inside = layer.inner_layers().items()
             entry["holds"] = {name: self._key_of_layer(inner, False) for name, inner in inside}
@@ -264,9 +269,10 @@ class _Reader:
         vars(layer).update({k: self.decoder.decode(x) for k, x in entry.get("state", {}).items()})
         if "declared_input" in entry:
             layer.declared_input = Input(entry["declared_input"]).shape
-        for note in ("columns", "target_columns"):
-            if note in entry and not (self.is_fresh and layer.is_model):
-                setattr(layer, note, [str(name) for name in entry[note]])
+        if "input_name" in entry:
+            vars(layer)["input_name"] = str(entry["input_name"])
+        if not (self.is_fresh and layer.is_model):
+            vars(layer).update({note: entry[note] for note in COLUMN_NOTES if note in entry})
         if "holds" in entry:
             inside = layer.inner_layers()
             _check_same(layer, "layers", inside, entry["holds"])
@@ -317,8 +323,9 @@ class _Reader:
                 kept.value = self._array_for(weight, key).astype(weight.dtype)
 
 
-def _is_names(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+def _column_notes(layer: Layer) -> Json:
+    notes = {key: x for key in COLUMN_NOTES if isinstance(x := vars(layer).get(key), list | dict)}
+    return {key: x for key, x in notes.items() if x and all(isinstance(n, str) for n in leaves(x))}
 
 
 def _check_same(layer: Layer, what: str, made: Iterable[str], saved: Iterable[str]) -> None:
