@@ -384,6 +384,7 @@ def test_a_returned_tensor_has_its_gradient(engine):
     [
         lambda x: {2: 1}.get(x, 0),
         lambda x: x in {1, 2},
+        lambda x: (x > 1).item() is True,
         lambda x: isinstance(x, float),
         lambda x: isinstance(x.item(), int | float),
     ],
@@ -395,3 +396,11 @@ def test_a_numpy_number_is_looked_up_and_typed_as_itself(f):
 def test_a_data_frame_is_named_as_the_reason():
     f = tn.jit(lambda x: x * 2)
     assert f(pytest.importorskip("pandas").Series([1.0]))[0] == 2 and "to_numpy" in f.why_eager
+
+
+def test_the_attribute_that_keeps_changing_is_named():
+    layer = nn.Dropout(0.5)
+    f = tn.jit(lambda x: layer(x, training=True))
+    for layer.rate in np.linspace(0.1, 0.5, 14):
+        f(X)
+    assert "depends on rate" in f.why_eager

@@ -134,7 +134,7 @@ class Guard:
             if x.op is not None:
                 raise site.refusal(f"reads {site.name}, which has a graph. Use its .detach().")
             self.tensors.append(x)
-            self.watch.entry(space, "requires_grad", site)
+            self.watch.entry(space, "requires_grad", Site(site.line, f"{site.name}.trainable"))
             self._attributes(number, space, [n for n in space if n not in FIELDS], site)
             return kind, x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight
         if isinstance(x, BASES[1:-1]):

@@ -72,7 +72,7 @@ class Watch:
 
     def namespace(self, owner: Any, site: Site, with_values: bool) -> None:
         space = vars(owner)
-        self._views.append((space.values() if with_values else space, site))
+        self._views.append((space.values() if with_values else space, Site(site.line, "")))
         self._copies.append((owner if isinstance(owner, type) else space, dict(space)))
 
     def array(self, array: np.ndarray, site: Site) -> bytes:
@@ -114,7 +114,9 @@ class Watch:
         for (view, site), size in zip(self._views, self._sizes, strict=True):
             old = [next(seen) for _ in range(size)]
             if len(view) != size or not all(map(is_, view, old)):
-                return site
+                rows = zip(getattr(view, "mapping", view), view, [*old, MISSING], strict=False)
+                names = (name for name, x, before in rows if x is not before)
+                return Site(site.line, site.name or next(names, "an attribute"))
         return next((site for x, old, site in self._arrays if x.tobytes() != old), None)
 
     def undo(self) -> list[str]:

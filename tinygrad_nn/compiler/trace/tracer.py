@@ -118,7 +118,8 @@ class Tracer(DuckArray):
         )
 
     def item(self) -> "Item":  # type: ignore[override]
-        return Item(self) if self.recorder.is_strict and self.size == 1 else self._refuse()
+        is_number = self.size == 1 and self.dtype != bool  # `is True` could not be noticed
+        return Item(self) if self.recorder.is_strict and is_number else self._refuse()
 
     @property
     def doubts(self) -> list["Tracer"] | None:  # type: ignore[override]
@@ -127,7 +128,7 @@ class Tracer(DuckArray):
     def __iter__(self) -> Any:
         return (self[i] for i in range(len(self)))
 
-    def __hash__(self) -> int:
+    def __hash__(self) -> int:  # type: ignore[override]
         return id(self) if self.shape else self._refuse()  # a number is looked up by its value
 
     def __repr__(self) -> str:
