@@ -14,7 +14,13 @@ from tinygrad_nn import nn, tf
 from tinygrad_nn.support import advice
 from tinygrad_nn.support.text import did_you_mean, suggest
 
-TABLES = (advice.OF_TENSORS, advice.OF_MODELS, advice.OF_MODULES)
+TABLES = (
+    advice.OF_TENSORS,
+    advice.OF_MODELS,
+    advice.OF_MODULES,
+    advice.OF_METRICS,
+    advice.OF_TAPES,
+)
 
 
 @pytest.fixture
@@ -35,7 +41,8 @@ def test_all_the_code_in_the_advice_runs(names):
 
 
 def test_each_name_in_a_table_is_missing_and_gets_its_advice(names):
-    for owner, table in zip((names["t"], names["model"], nn), TABLES, strict=True):
+    owners = names["t"], names["model"], nn, nn.AUC(), tf.GradientTape()
+    for owner, table in zip(owners, TABLES, strict=True):
         for name, text in table.items():
             assert not hasattr(owner, name), name
             with pytest.raises(AttributeError, match=re.escape(text)):

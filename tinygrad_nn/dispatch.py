@@ -1,7 +1,7 @@
 """What lets one line of NumPy run on arrays, Tensors and tracers alike.
 
 NumPy hands a call such as `np.exp(x)` to `x` when `x` is not an array. `DuckArray` turns operators
-and methods into such calls, and three functions here cover what NumPy does not hand over.
+and methods into such calls, and the functions here cover what NumPy does not hand over.
 """
 
 import functools

@@ -197,6 +197,8 @@ def test_frames_are_matched_by_name_in_subclasses_and_targets(tmp_path):
     expected = model.evaluate({"a": A, "b": B}, {"l": A, "r": B})
     for each in model, other, reloaded(model, tmp_path, Mirror):
         assert each.evaluate({"a": turned, "b": B}, {"l": turned, "r": B}) == expected
+        x = {"a": tn.Tensor(A), "b": tn.Tensor(B)}
+        assert each.compute_loss(x, {"l": turned, "r": B}).item() == pytest.approx(expected[0])
 
 
 def test_a_sequential_takes_dicts_by_the_names_of_its_ends(tmp_path):

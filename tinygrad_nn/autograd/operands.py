@@ -12,7 +12,7 @@ from tinygrad_nn.data.numbers import as_floats
 from tinygrad_nn.dispatch import Array, DuckArray, value_of
 from tinygrad_nn.support.nested import map_leaves
 
-Formula = Callable[..., Array]
+Formula = Callable[..., Array]  # written in plain NumPy
 
 
 def leaf_value(data: ArrayLike, dtype: DTypeLike | None, requires_grad: bool) -> Array:

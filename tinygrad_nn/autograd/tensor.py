@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from tinygrad_nn.autograd import operands, recipes
 from tinygrad_nn.autograd.leaf import Leaf, store_gradients
 from tinygrad_nn.autograd.modes import recording, scope
+from tinygrad_nn.autograd.operands import Formula
 from tinygrad_nn.autograd.protocols import NUMPY
 from tinygrad_nn.autograd.walk import backpropagate, unit_seed
 from tinygrad_nn.data.numbers import as_constant
 from tinygrad_nn.dispatch import Array
-
-Formula = Callable[..., Array]  # written in plain NumPy
 
 _serials = itertools.count()
 

@@ -184,7 +184,7 @@ class RecordedCall:
 
     def pull_back(self, y: Tensor, seed: Array, as_graph: bool = False) -> list[Array]:
         """The gradient of each argument, given the gradient `seed` of the output `y`."""
-        rule = _rule_on_tensors if as_graph or self.needs_graph else chain_rule
+        rule = rule_on_tensors if as_graph or self.needs_graph else chain_rule
         found = backpropagate(y, seed, rule, self.since)
         return [found[x] if x in found else np.zeros_like(x.value) for x in leaves(self.arguments)]
 
@@ -224,7 +224,7 @@ class RecordedCall:
                 )
 
 
-def _rule_on_tensors(node: Node, position: int, g: Array) -> Array:
+def rule_on_tensors(node: Node, position: int, g: Array) -> Array:
     """Running a rule on Tensors records the gradient's own graph."""
     inputs = map(as_it_was, node.inputs, node.input_values)
     return node.op.rules[position](_as_tensor(g), node, *inputs, **node.options)

@@ -8,7 +8,7 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.data.reading import read
-from tinygrad_nn.dispatch import value_of
+from tinygrad_nn.dispatch import DuckArray, value_of
 from tinygrad_nn.nn import examples
 from tinygrad_nn.nn.losses import Loss, unaided
 from tinygrad_nn.nn.metrics import Fraction, Metric, Score
@@ -75,10 +75,24 @@ class Heads(NamedTuple):
         outputs = dict(zip(self.names, leaves(outputs), strict=True))
         return [(h, targets[h.name], outputs[h.name], weights[h.name]) for h in self.judged]
 
-    def losses(self, y: Nest, y_pred: Nest, sample_weight: Nest) -> list[Tensor]:
+    def losses(self, model: Any, y: Nest, y_pred: Nest, sample_weight: Nest) -> list[Tensor]:
         """The terms of the total loss."""
-        pairs = self.paired(y, y_pred, sample_weight)
-        return [head.weight * head.loss(*parts) for head, *parts in pairs if head.loss]
+        terms = []
+        for head, targets, output, weights in self.paired(y, y_pred, sample_weight):
+            if head.loss:
+                is_ready = isinstance(targets, (np.ndarray, DuckArray))
+                targets = targets if is_ready else self.read(model, head, targets)
+                terms.append(head.weight * head.loss(targets, output, weights))
+        return terms
+
+    def read(self, model: Any, head: Head, targets: Any) -> np.ndarray:
+        """One head's targets as an array, with a frame's columns in the order that was learned."""
+        name = self.name_of_targets(head)
+        columns = model.part_columns.get(name) if self.names[1:] else model.target_columns
+        return read(targets, name, np.dtype(model.dtype), columns)
+
+    def name_of_targets(self, head: Head) -> str:
+        return f"y for {head.name}" if self.names[1:] else "y"
 
     def figures(self) -> list[Figure]:
         """In Keras's order and by its names: each head's loss, then the metrics by name."""
@@ -147,9 +161,7 @@ def read_labelled(
     for head, given, output, own in (
         heads.paired(y, outputs, weights) if outputs is not None else ()
     ):
-        name = "y" if is_alone else f"y for {head.name}"
-        columns = model.target_columns if is_alone else model.part_columns.get(name)
-        part = read(given, name, np.dtype(model.dtype), columns)
+        name, part = heads.name_of_targets(head), heads.read(model, head, given)
         if len(part) != len(x):
             raise ValueError(
                 f"X has {len(x)} rows, but {name} has {len(part)}. Each row is one example."

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from tinygrad_nn.nn.activations import as_tensor
 from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number, snake_case
 from tinygrad_nn.nn.losses import Loss
 from tinygrad_nn.nn.outputs import Answers, remembered_as
+from tinygrad_nn.support.advice import OF_METRICS, missing
 
 
 class Fraction(NamedTuple):
@@ -57,6 +58,9 @@ class Metric(Component):
             checks.check_probabilities(outputs, "y_pred", "For logits, pass tn.sigmoid(logits).")
         return self.figure([self.score(y, outputs, answers)], answers)
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise missing(type(self).__name__, name, OF_METRICS.get(name, ""))
+
     @property
     def needs_probabilities(self) -> bool:
         return bool(self.higher_is_better)
@@ -81,9 +85,12 @@ class Mean(Metric):
     2.0
     """
 
-    def __init__(self, of: Choice, name: str | None = None) -> None:
-        if isinstance(of, str):  # Keras's Mean, a running mean of numbers, has its name here
-            raise TypeError(f"Mean takes a loss or a function, not the name {of!r}.")
+    def __init__(self, of: Choice | None = None, name: str | None = None) -> None:
+        if of is None or isinstance(of, str):  # Keras's Mean is a running mean of numbers
+            raise TypeError(
+                "Mean takes a loss or a function, as in Mean(losses.mae). To average a number over "
+                "the batches, return it from train_step, or keep a list and take its np.mean."
+            )
         self.of = losses.get(of)
         if self.of.reduction == "sum":
             raise ValueError(f"A metric is a mean: leave reduction='sum' out of {self.of.name}.")

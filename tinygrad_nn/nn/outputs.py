@@ -13,7 +13,7 @@ from tinygrad_nn.autograd import Tensor, no_grad
 from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.autograd.ops import OPS, neural
 from tinygrad_nn.autograd.recipes import LONGEST, SQUASHES, Recipe, is_learned, is_squash
-from tinygrad_nn.autograd.transforms import as_it_was
+from tinygrad_nn.autograd.vmap import as_it_was
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 
 # Only after one of these can an output be held within [0, 1].

@@ -1,7 +1,6 @@
 """A model as a diagram, for `tn.draw`: the lecture's neurons, or a block for each layer."""
 
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ EDGELESS = (Activation, ReLU, LeakyReLU, Softmax, Dropout, Normalization)
 
 def describe_model(model: Layer, *, neurons: bool | None = None, bias: bool = False) -> Diagram:
     """Neurons for a small chain of Dense layers, and otherwise blocks. `bias` adds the +1 units."""
-    layers = [layer for _, layer in _chain(model)]
+    layers = _chain(model)
     dense = [layer for layer in layers if isinstance(layer, Dense)]
     has_neurons = bool(dense) and all(isinstance(x, (Dense, *EDGELESS)) for x in layers)
     has_neurons = has_neurons and all(layer.built for layer in dense)
@@ -49,13 +48,9 @@ def describe_model(model: Layer, *, neurons: bool | None = None, bias: bool = Fa
     return diagram
 
 
-def _chain(layer: Layer, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Layer]]:
-    """The layers in running order, each with the names of the inner Sequentials around it."""
-    if layer.chain is None:
-        yield path[1:], layer
-        return
-    for inner in layer.chain:
-        yield from _chain(inner, (*path, layer.name))
+def _chain(layer: Layer) -> list[Layer]:
+    """The layers in running order, with inner Sequentials opened up."""
+    return [layer] if layer.chain is None else [x for inner in layer.chain for x in _chain(inner)]
 
 
 def _blocks(model: Layer) -> Diagram:

@@ -87,7 +87,7 @@ class Learner(Layer):
             y_pred = self(examples.with_batch_axis(self, x, y), training=training)
         if self._has_heads(y_pred):
             check_paired(*examples.parts_of(x, y, sample_weight))
-            terms = [*self._heads_of(y_pred).losses(y, y_pred, sample_weight), *self.losses]
+            terms = [*self._heads_of(y_pred).losses(self, y, y_pred, sample_weight), *self.losses]
             if not terms:
                 raise ValueError("There is no loss. Give one to compile, or use add_loss in call.")
             return sum(terms[1:], terms[0])

@@ -50,6 +50,12 @@ OF_MODELS = _each({
     "predict_proba": "Use `model.predict(X)`, and `tn.softmax` if that gives logits.",
     "fit_generator train_on_batch": "Pass arrays: `model.fit(X, y, batch_size=len(X))`.",
 })  # fmt: skip
+OF_METRICS = _each({
+    "update_state result reset_state reset_states": (
+        "A metric keeps no state. Call it on all the data, as in `nn.BinaryAccuracy()(y, y)`."
+    ),
+})  # fmt: skip
+OF_TAPES = _each({"jacobian batch_jacobian": "Use `tn.jacobian(np.tanh)(y)`, on a function."})
 OF_MODULES = _each({
     "Linear Neuron": "Use `nn.Dense(4)`, which learns its input size from the data.",
     "Module": "Subclass `nn.Model` or `nn.Layer`, and name the forward method call.",

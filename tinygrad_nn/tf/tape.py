@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import differentiating, recording, setting
-from tinygrad_nn.autograd.transforms import _rule_on_tensors
+from tinygrad_nn.autograd.transforms import rule_on_tensors
 from tinygrad_nn.autograd.walk import backpropagate, chain_rule, topological_order
 from tinygrad_nn.dispatch import Array, as_data
+from tinygrad_nn.support.advice import OF_TAPES, missing
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 from tinygrad_nn.tf.functions import convert_to_tensor
 
@@ -104,6 +105,9 @@ class GradientTape:
         while self._constants:
             self._constants.pop().requires_grad = False
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise missing("GradientTape", name, OF_TAPES.get(name, ""))
+
     def watch(self, tensor: Nest) -> None:
         """Record what is computed from these Tensors from now on."""
         if self not in _open.get():
@@ -163,7 +167,7 @@ class GradientTape:
         if (root := copy_of(nodes[-1])) is None:
             return {}
         original: dict[Any, Tensor] = {copy: x for x, copy in copies.items()}
-        rule = _rule_on_tensors if is_recorded else chain_rule
+        rule = rule_on_tensors if is_recorded else chain_rule
         seed = np.ones(root.shape, root.dtype)[()]
         grads = backpropagate(root, seed, lambda copy, i, g: rule(original[copy], i, g))
         return {original[copy]: g for copy, g in grads.items() if original[copy] in sources}

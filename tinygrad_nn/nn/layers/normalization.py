@@ -13,8 +13,9 @@ from tinygrad_nn.data.checks import is_any
 from tinygrad_nn.data.reading import column_names, read
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
-from tinygrad_nn.nn.layers.base import Layer, blank_weights, is_training, only_shapes
+from tinygrad_nn.nn.layers.base import Layer, blank_weights
 from tinygrad_nn.nn.layers.inputs import shape_of
+from tinygrad_nn.nn.layers.placeholders import is_training, only_shapes
 
 
 class PerFeature(Layer):
