@@ -9,17 +9,12 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.leaf import not_a_leaf
 from tinygrad_nn.data.numbers import as_floats
-from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.dispatch import Array, DuckArray, value_of
 from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number
 from tinygrad_nn.support.nested import Nest, leaves
 
 Rate = float | Callable[[Array], Array]  # a number, or a function of the step count
 Gradients = dict[Tensor, Array]
-
-
-class _ScheduledRate(Tensor):
-    def assign(self, data: Any) -> None:
-        raise TypeError("The rate follows a schedule. To end that: optimizer.learning_rate = ...")
 
 
 class Optimizer(Component):
@@ -87,7 +82,7 @@ class Optimizer(Component):
                 "the loss depends on some weight that is not frozen, and is computed on the tape "
                 "if there is one."
             )
-        lr = self.learning_rate.value
+        lr = self._rate_now()
         self.iterations.value = self.iterations.value + 1
         for weight, g in self._clipped(grads).items():
             w, (steps, *memory) = weight.value, self.memory_of(weight)
@@ -120,21 +115,26 @@ class Optimizer(Component):
             grads = {w: np.minimum(np.maximum(g, -limit), limit) for w, g in grads.items()}
         return grads
 
+    def _rate_now(self) -> Array:
+        if isinstance(self._rate, Tensor):
+            return self._rate.value
+        return as_floats(value_of(self._rate(self.iterations.value)), np.float64)
+
     @property
     def learning_rate(self) -> Tensor:
         """The rate of the next step. Assign a number or a schedule to change it."""
-        if isinstance(self._rate, Tensor):
-            return self._rate
-        return _ScheduledRate.holding(
-            as_floats(value_of(self._rate(self.iterations.value)), np.float64)
-        )
+        reading = _RateReading.holding(self._rate_now())
+        vars(reading)["optimizer"] = self
+        return reading
 
     @learning_rate.setter
     def learning_rate(self, rate: Rate) -> None:
-        if isinstance(rate, Iterable) and not isinstance(rate, str | Tensor | np.ndarray):
+        if isinstance(rate, Iterable) and not isinstance(rate, (str, np.ndarray, DuckArray)):
             raise TypeError(f"The rate comes first: write {type(self).__name__}(params=...).")
         if callable(rate):
             self._rate = rate
+        elif isinstance(held := vars(self).get("_rate"), Tensor):
+            held.data = number("learning_rate", rate)  # the same Tensor, so a recording still holds
         else:
             self._rate = Tensor(number("learning_rate", rate), requires_grad=False)
 
@@ -153,6 +153,19 @@ class Optimizer(Component):
         if "learning_rate" in config:
             config["learning_rate"] = self._rate if callable(self._rate) else self._rate.item()
         return config
+
+
+class _RateReading(Tensor):
+    """The rate at one moment, so it can be logged. Its `assign` reaches the optimiser too."""
+
+    optimizer: Optimizer
+
+    def _write(self, value: Array) -> None:
+        if not isinstance(rate := self.optimizer._rate, Tensor):
+            raise TypeError("The rate follows a schedule. To end it: optimizer.learning_rate = ...")
+        rate.value = self._value = value
+
+    value = property(lambda self: self._value, _write)
 
 
 class SGD(Optimizer):
