@@ -404,3 +404,34 @@ def test_the_attribute_that_keeps_changing_is_named():
     for layer.rate in np.linspace(0.1, 0.5, 14):
         f(X)
     assert "depends on rate" in f.why_eager
+
+
+def test_the_logits_behind_a_probability_are_never_frozen():
+    loss, y = nn.BinaryCrossentropy(), np.ones(1)
+    given, held = tn.jit(lambda p: loss(y, p)), tn.jit(lambda: loss(y, p))
+    p = tn.sigmoid(tn.Tensor([0.0], requires_grad=False))
+    for z in (0.0, 0.0, 1.0, 2.0):
+        fresh = tn.sigmoid(tn.Tensor([z], requires_grad=False))
+        assert given(fresh).item() == pytest.approx(np.log1p(np.exp(-z)))
+        p.data = fresh
+        assert held().item() == pytest.approx(np.log1p(np.exp(-z)))
+
+
+def test_returned_probabilities_are_still_known_to_be_such():
+    predict, loss = tn.jit(lambda z: tn.sigmoid(z)[:, 0]), nn.BinaryCrossentropy(from_logits=True)
+    for z in (1.0, 2.0):
+        p = predict(tn.Tensor([[z]], requires_grad=False))
+        assert loss([1], p).item() == pytest.approx(np.log1p(np.exp(-z)))
+    assert predict.why_eager is None
+
+
+def test_a_new_learning_rate_for_each_step_is_replayed_and_can_be_logged():
+    w, logged = tn.Tensor(0.0), []
+    optimizer = nn.SGD(params=[w])
+    step = tn.jit(lambda: ((w * 1).backward(), optimizer.step()))
+    for rate in range(1, 101):
+        optimizer.learning_rate = rate
+        logged.append(optimizer.learning_rate)
+        step()
+    assert (w.item(), step.why_eager) == (-5050, None)
+    assert [x.item() for x in logged] == list(range(1, 101))

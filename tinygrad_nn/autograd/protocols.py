@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd.modes import differentiating, recording
-from tinygrad_nn.autograd.recipes import Recipe, is_squash
+from tinygrad_nn.autograd.recipes import Recipe, squash_behind
 from tinygrad_nn.data.numbers import as_constant
 from tinygrad_nn.dispatch import Array, DuckArray, as_data, take
 from tinygrad_nn.support.advice import OF_TENSORS, NotOnTensors, check_keywords
@@ -130,8 +130,7 @@ class Node(DuckArray):
     def detach(self) -> Any:
         """The same value as a constant: no gradient flows back through it."""
         out = self.holding(self.value, self.precision)
-        if self.op and is_squash(self.op):  # it is still known to hold probabilities
-            out.recipe = Recipe(self.op, (), self.input_values, self.options, 0)
+        out.recipe = squash_behind(self)  # probabilities are still known to be such
         return out
 
     def as_data(self) -> Array:

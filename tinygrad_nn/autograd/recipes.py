@@ -41,6 +41,17 @@ def worth_keeping(
     return None
 
 
+def squash_behind(x: Any) -> Recipe | None:
+    """For a copy of `x` with no graph: the sigmoid or softmax, if any, that gave its entries."""
+    while (made := x if getattr(x, "op", None) else getattr(x, "recipe", None)) is not None:
+        if is_squash(made.op):
+            return Recipe(made.op, (), (), made.options, 0)
+        if made.op.kind != "moves" or len(made.inputs) != 1:
+            break
+        x = made.inputs[0]
+    return None
+
+
 def is_learned(x: Any) -> bool:
     """Whether `x` is a weight or a tracked leaf. What is computed from one could be anything."""
     return getattr(x, "is_weight", False) or (getattr(x, "requires_grad", False) and x.op is None)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinygrad_nn import random
 from tinygrad_nn.autograd import Op, Tensor
+from tinygrad_nn.autograd.recipes import squash_behind
 from tinygrad_nn.compiler import rehearsal
 from tinygrad_nn.compiler.effects import Cell, Effects, Mirror, gradient_states
 from tinygrad_nn.compiler.engines.replay import Replay, has_native_engine
@@ -250,6 +251,8 @@ def _signature(x: Nest, arrays: list[Array], tensors: list[Tensor], objects: lis
         return kind, *[(key, _signature(x[key], arrays, tensors, objects)) for key in x]
     if kind in ATOMS:
         return kind, repr(x)
+    if isinstance(x, Tensor) and x.recipe:  # a loss may look behind it
+        raise NotReplayable("An argument remembers its sigmoid or softmax. Pass its .numpy().")
     if isinstance(x, Tensor) and x.op is None and not isinstance(x._value, DuckArray):
         tensors.append(x)
         return kind, x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight, x.name
@@ -276,10 +279,11 @@ def _tensor_maker(x: Tensor, make_value: Maker, make_grad: Maker, trains: bool) 
             "the step, or compute under tn.no_grad()."
         )
     precision, is_tracked, name = x.precision, bool(x.requires_grad), x.name
+    recipe = squash_behind(x)
 
     def make(mirror: Mirror, arrays: list[Array]) -> Tensor:
         out = Tensor.holding(make_value(mirror, arrays), precision)
-        out.name, out._grad = name, make_grad(mirror, arrays)
+        out.name, out._grad, out.recipe = name, make_grad(mirror, arrays), recipe
         if is_tracked:  # a second backward pass must not go missing without a word
             out.requires_grad, out.op, out.inputs = True, _REPLAYED, (_ANY_WEIGHT,)
             out.input_values = (_ANY_WEIGHT.value,)

@@ -105,7 +105,7 @@ def examine(twin: nn.Model, X: Any, y: Any = None) -> list[Probe]:
         for rows in batches(range(len(data)), BATCH):
             x, *labels = [data[rows]] if y is None else data[rows]
             output = twin(x, training=False)
-            terms = heads_for(twin, output).losses(labels[0], output, None) if labels else []
+            terms = heads_for(twin, output).losses(twin, labels[0], output, None) if labels else []
             if any(term.requires_grad for term in terms):  # gradients add up over the batches
                 loss = sum(terms[1:], terms[0]) * (len(rows) / len(data))
                 grads = backpropagate(loss, unit_seed(loss))

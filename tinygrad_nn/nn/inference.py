@@ -6,7 +6,7 @@ import numpy as np
 
 from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.nn import examples
-from tinygrad_nn.nn.compiled.runner import runner_for
+from tinygrad_nn.nn.compiled.runner import STEPS_TO_REPAY_RECORDING, runner_for
 from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.nn.fit import Job, Runner
 from tinygrad_nn.nn.steps import Learner
@@ -14,7 +14,6 @@ from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 
 # Entries in a batch's largest array: enough to hide Python's overhead; and the most to allow.
 ENOUGH_ENTRIES, MOST_ENTRIES = 2**17, 2**22
-BATCHES_TO_REPAY_RECORDING = 32
 
 # Measuring a model's largest array takes a trial run, so it is kept, with the shapes and layers.
 _widest: WeakKeyDictionary[Learner, tuple[object, int]] = WeakKeyDictionary()
@@ -42,7 +41,7 @@ def start(
             batch_size_for(model, x) if len(x) > 32 or sum(a.size for a in x.arrays) > 4096 else 32
         )
     job = Job(step, data, whole_number("batch_size", size))
-    if len(data) // job.batch_size < BATCHES_TO_REPAY_RECORDING:
+    if len(data) // job.batch_size < STEPS_TO_REPAY_RECORDING:
         return Runner(model), job
     if model.has_call:
         examples.first_output(model, x)  # builds the model, and lets its layers check real values

@@ -58,11 +58,7 @@ class State:
         self._views = unrolled(values)
         self._buffers = list(dict.fromkeys(view.buffer for view in self._views))
         self.vectors = [aligned(buffer.size, buffer.dtype) for buffer in self._buffers]
-        self._arrays = self.rolled(self.vectors)
-        self.load(values)
-
-    def load(self, values: list[Array]) -> None:
-        for array, value in zip(self._arrays, values, strict=True):
+        for array, value in zip(self.rolled(self.vectors), values, strict=True):
             array[...] = value
 
     def rolled(self, vectors: list[np.ndarray]) -> list[np.ndarray]:

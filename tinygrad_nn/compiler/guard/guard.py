@@ -131,8 +131,8 @@ class Guard:
         self._class(kind, site)
         space = getattr(x, "__dict__", {})
         if isinstance(x, Tensor):
-            if x.op is not None:
-                raise site.refusal(f"reads {site.name}, which has a graph. Use its .detach().")
+            if x.op or x.recipe:  # a loss may look behind it
+                raise site.refusal(f"reads {site.name}, which has a graph. Use its .numpy().")
             self.tensors.append(x)
             self.watch.entry(space, "requires_grad", Site(site.line, f"{site.name}.trainable"))
             self._attributes(number, space, [n for n in space if n not in FIELDS], site)
