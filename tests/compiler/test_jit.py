@@ -1,7 +1,10 @@
 """`tn.jit(step)` has the results and effects of `step`."""
 
 import copy
+import gc
 import threading
+import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -435,3 +438,20 @@ def test_a_new_learning_rate_for_each_step_is_replayed_and_can_be_logged():
         step()
     assert (w.item(), step.why_eager) == (-5050, None)
     assert [x.item() for x in logged] == list(range(1, 101))
+
+
+def test_a_fit_leaves_its_memory_to_no_garbage_collection(engine):
+    gc.collect(), gc.disable(), tracemalloc.start()
+    try:
+        model = nn.MLP([3, 701, 701, 3])
+        model.compile("adam", nn.SparseCategoricalCrossentropy(from_logits=True), engine=engine)
+        model.fit(X, LABELS, verbose=0)
+        size, alive = 4 * model.count_params(), weakref.ref(model)
+        before = tracemalloc.get_traced_memory()[0]
+        gc.collect()
+        assert before - tracemalloc.get_traced_memory()[0] < size
+        model.fit(X, LABELS, verbose=0)
+        del model
+        assert alive() is None
+    finally:
+        gc.enable(), tracemalloc.stop()

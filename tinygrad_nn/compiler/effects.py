@@ -15,6 +15,7 @@ from tinygrad_nn.compiler.engines.memory import State
 from tinygrad_nn.dispatch import Array
 
 Cell = tuple[str, tuple[int, ...]]  # "_value" or "_grad", of some Tensors that have it in common
+UNKNOWN = object()
 
 
 def gradient_states(tensors: list[Tensor]) -> tuple[Hashable, ...]:
@@ -59,7 +60,7 @@ class Mirror:
         self._givers: dict[Effects, Callable[[], None]] = {}
         self.tensors = tensors
         self.reflect(tensors)
-        self.forget()
+        self._known: list[object] = [UNKNOWN] * len(cells)  # what each cell is a copy of
 
     def reflect(self, tensors: list[Tensor]) -> None:
         """Stand for these Tensors from now on."""
@@ -69,7 +70,7 @@ class Mirror:
         self.tensors, self._holders = tensors, [tensors[numbers[0]] for _, numbers in self.cells]
 
     def forget(self) -> None:
-        self._known: list[object] = [self] * len(self.cells)  # what each cell is a copy of
+        self._known[:] = [UNKNOWN] * len(self.cells)
 
     def take(self) -> None:
         """Copy in what has changed. `gradient_states` must have noticed writes through `data`."""
@@ -79,7 +80,7 @@ class Mirror:
                 is_value = self._fields[place] == "_value"  # a gradient can be written to
                 if value is not self._known[place] and value is not None:
                     self.arrays[place][...] = value
-                self._known[place] = value if is_value or value is None else self
+                self._known[place] = value if is_value or value is None else UNKNOWN
 
     def give(self, effects: Effects) -> None:
         if effects not in self._givers:
@@ -88,7 +89,7 @@ class Mirror:
 
     def _giver(self, effects: Effects) -> Callable[[], None]:
         """This runs after each step, so all that can be is laid out beforehand."""
-        tensors, cells = self.tensors, self.cells
+        tensors, cells, known = self.tensors, self.cells, self._known  # `self` would make a cycle
         refs = {
             group: {tensors[n].serial: weakref.ref(tensors[n]) for n in group}
             for group in set(effects.sources.values())
@@ -104,7 +105,7 @@ class Mirror:
         still_lent = [tensors[n] for n, name, _ in copied if name == "_value" and n not in replaced]
 
         def give() -> None:
-            now, known = next(leaf._clock), self._known
+            now = next(leaf._clock)
             deque(map(known.__setitem__, effects.changed, map(call, copiers)), 0)
             values = [*constants, *map(known.__getitem__, places), *[now + t for t in ticks]]
             deque(map(setitem, owners, names, values), 0)

@@ -82,6 +82,7 @@ class Guard:
         except NotReplayable as reason:
             self.refusal = str(reason)
         self.key = tuple(key)
+        self._dormant.clear()  # a cycle, which would keep the model alive
         self.watch.start()
 
     def keeps_changing(self, line: str) -> str:

@@ -44,6 +44,7 @@ def plan_of(
     recorder: Recorder, state: list[Any], batch: list[Any], new: list[Any], output: Array
 ) -> Plan:
     """The plan of a step that has been run on the inputs `state` and `batch`, giving `new`."""
+    recorder.doubts.clear()  # a cycle, which would keep all its example arrays alive
     old, fed = (list(map(recorder.node_of, group)) for group in (state, batch))
     results = [recorder.node_of(x) for x in [*new, output]]
     draws = [node for node in recorder.nodes if node.function in dispatch.DRAWS]
