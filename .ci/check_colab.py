@@ -14,7 +14,7 @@ assert numba.njit(lambda x: x + 1)(1) == 2
 
 X, y = tn.datasets.digits()
 model = nn.MLP([400, 25, 15, 10])
-model.compile("adam", nn.SparseCategoricalCrossentropy(from_logits=True), ["accuracy"])
+model.compile("adam", nn.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
 history = model.fit(X, y, epochs=700, verbose=0)  # over 100,000 steps
 assert history.engine == "numba" and history.history["accuracy"][-1] > 0.99
 
