@@ -10,7 +10,8 @@ import tinygrad_nn as tn
 assert "site-packages" in tn.__file__
 assert not any(map(importlib.util.find_spec, ["llvmlite", "matplotlib", "pygraphviz", "scipy"]))
 assert all(
-    (importlib.resources.files(tn) / x).is_file() for x in ("py.typed", "viz/explain/page.html")
+    (importlib.resources.files(tn) / x).is_file()
+    for x in ("py.typed", "viz/explain/page.html", "viz/theme.css")
 )
 
 readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")

@@ -8,9 +8,11 @@ from tinygrad_nn.viz import colors
 
 
 def filled(template: Path, data: object) -> str:
-    """The template, with `data` in place of its {{data}}."""
+    """The template, with the pages' colours for its {{theme}}, and `data` for its {{data}}."""
     script = json.dumps(data).replace("<", "\\u003c")  # no name can end the script
-    return template.read_text(encoding="utf-8").replace("{{data}}", script)
+    theme = Path(__file__).with_name("theme.css").read_text(encoding="utf-8")
+    page = template.read_text(encoding="utf-8").replace("{{theme}}", theme)
+    return page.replace("{{data}}", script)
 
 
 def in_notebook(page: str, height: int, title: str, text: str) -> str:
