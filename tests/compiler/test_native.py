@@ -212,6 +212,6 @@ def test_memory_is_a_batch_of_activations_and_one_copy_at_most(dtype):
     model = nn.MLP([50, 200, 1])
     model.compile(nn.SGD(0.0), "mse", engine="numpy")
     as_float32, activations = x.size * 4, len(x) * 200 * 4
-    assert peak_bytes(lambda: (model.predict(x), model.evaluate(x, y))) < activations / 5
+    assert peak_bytes(lambda: (model.predict(x), model.evaluate(x, y))) < activations / 10
     copies = 1.3 if dtype == "float64" else 0.3
     assert peak_bytes(lambda: model.fit(x, y, batch_size=256, verbose=0)) < copies * as_float32

@@ -13,7 +13,7 @@ from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 
 # Entries in a batch's largest array: enough to hide Python's overhead; and the most to allow.
-ENOUGH_ENTRIES, MOST_ENTRIES = 2**19, 2**22
+ENOUGH_ENTRIES, MOST_ENTRIES = 2**18, 2**22
 
 # Measuring a model's largest array takes a trial run, so it is kept, with the shapes and layers.
 _widest: WeakKeyDictionary[Learner, tuple[object, int]] = WeakKeyDictionary()
