@@ -135,7 +135,7 @@ def normal(like: Array, generator: np.random.Generator) -> Array:
 
 def is_basic(index: Any) -> bool:
     """Whether `index` holds no arrays, so that it selects a view."""
-    parts = index if isinstance(index, tuple) else (index,)
+    parts = np.index_exp[index]
     return all(part is None or part is ... or type(part) in (int, slice) for part in parts)
 
 

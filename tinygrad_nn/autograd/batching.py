@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tinygrad_nn import dispatch
 from tinygrad_nn.autograd.ops.linalg import spelled_out
 from tinygrad_nn.autograd.protocols import NUMPY, Node
-from tinygrad_nn.autograd.tensor import Formula, Op, Tensor
+from tinygrad_nn.autograd.tensor import Formula, Op, next_serial
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves, with_leaves
 
@@ -71,7 +71,7 @@ class Batch:
 
     def __init__(self, size: int) -> None:
         self.size, self.is_open = size, True
-        self.since = Tensor.holding(np.zeros(())).serial  # what is older has no such axis
+        self.since = next_serial()  # what is older has no such axis
 
     def owns(self, x: Any) -> bool:
         return type(x) is Batched and x.batch is self

@@ -17,7 +17,7 @@ from tinygrad_nn.autograd.walk import backpropagate, unit_seed
 from tinygrad_nn.data.numbers import as_constant
 from tinygrad_nn.dispatch import Array
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 
 
 class Tensor(Leaf):
@@ -49,14 +49,14 @@ class Tensor(Leaf):
         label: str | None = None,
     ) -> None:
         self._value, self._grad = operands.leaf_value(data, dtype, requires_grad), None
-        self.precision, self.serial = self._value.dtype, next(_serials)
+        self.precision, self.serial = self._value.dtype, next_serial()
         self.requires_grad, self.name = requires_grad, name or label
 
     @classmethod
     def holding(cls, value: Array, precision: np.dtype | None = None) -> Tensor:
         """An untracked Tensor around `value` itself, with no copy and no checks."""
         self = object.__new__(cls)
-        self._value, self._grad, self.serial = value, None, next(_serials)
+        self._value, self._grad, self.serial = value, None, next_serial()
         self.precision = value.dtype if precision is None else precision
         return self
 

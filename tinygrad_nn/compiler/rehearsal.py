@@ -14,6 +14,7 @@ from tinygrad_nn import random
 from tinygrad_nn.autograd import Tensor, leaf
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.autograd.protocols import plain
+from tinygrad_nn.autograd.tensor import next_serial
 from tinygrad_nn.compiler.effects import Cell, Effects, gradient_states
 from tinygrad_nn.compiler.guard.bytecode import CARRY
 from tinygrad_nn.compiler.guard.guard import ADVICE, Guard
@@ -60,7 +61,7 @@ class Rehearsal:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        self._start, self._first = next(leaf._clock), Tensor(0.0).serial
+        self._start, self._first = next(leaf._clock), next_serial()
         self._states = gradient_states(self.tensors)
         latest, kinds, problem = leaf._latest_pass[0], list(map(type, self.tensors)), None
         generator: Any = self.recorder.constant(0)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import differentiating, recording, setting
+from tinygrad_nn.autograd.tensor import next_serial
 from tinygrad_nn.autograd.transforms import rule_on_tensors
 from tinygrad_nn.autograd.walk import backpropagate, chain_rule, topological_order
 from tinygrad_nn.dispatch import Array, as_data
@@ -94,12 +95,12 @@ class GradientTape:
         if differentiating.get() or self in _open.get():
             raise ValueError("A tape cannot open inside itself or inside tn.grad. Nest two tapes.")
         self._tokens = _open.set((*_open.get(), self)), recording.set(ON_TAPE)
-        self._spans.append(range(_now(), sys.maxsize))
+        self._spans.append(range(next_serial(), sys.maxsize))
         self.watch(list(self._watched))
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._spans[-1] = range(self._spans[-1].start, _now())
+        self._spans[-1] = range(self._spans[-1].start, next_serial())
         _open.reset(self._tokens[0])
         recording.reset(self._tokens[1])
         while self._constants:
@@ -113,7 +114,7 @@ class GradientTape:
         if self not in _open.get():
             raise ValueError("Call watch inside the tape's `with` block.")
         for x in _tensors(tensor):
-            self._watched.setdefault(x, _now())
+            self._watched.setdefault(x, next_serial())
             if x.dtype.kind == "f" and not x.requires_grad:
                 x.requires_grad = ON_TAPE
                 _open.get()[0]._constants.append(x)
@@ -179,10 +180,6 @@ class GradientTape:
         if self._watches_variables and x.op is None and x.trainable not in (False, ON_TAPE):
             return True
         return x.dtype.kind == "f" and self._watched.get(x, serial) < serial
-
-
-def _now() -> int:
-    return Tensor.holding(np.zeros(())).serial
 
 
 def _stand_in(x: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ scatter = primitive(
 @implements(dispatch.take)
 def subscript(array: Array, index: Any) -> Array:
     """array[index]. A Tensor holds whole numbers as floats, which serve as positions here."""
-    for part in index if isinstance(index, tuple) else (index,):
+    for part in np.index_exp[index]:
         if hasattr(part, "defer_call"):  # an `nn.Input`, which has no value yet
             return part.defer_call(dispatch.take, (array, index), {})
     return getitem(array, index=map_leaves(_positions, index))

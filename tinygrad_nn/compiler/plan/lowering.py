@@ -291,7 +291,7 @@ def _new(node: Node) -> View:
 
 def _index_arrays(index: Any) -> tuple[Node, ...]:
     """The parts of an index such as `[rows]` or `[rows, columns]`. None for any other index."""
-    parts = index if isinstance(index, tuple) else (index,)
+    parts = np.index_exp[index]
     return parts if all(isinstance(x, Node) and x.dtype.kind in "iu" for x in parts) else ()
 
 

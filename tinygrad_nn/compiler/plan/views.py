@@ -73,7 +73,7 @@ class View(NamedTuple):
 
     def at(self, index: Any) -> "View":
         """`self[index]`, for a basic index."""
-        index = index if isinstance(index, tuple) else (index,)
+        index = np.index_exp[index]
         view = self.through(lambda x: x[index if ... in index else (*index, ...)])
         assert view is not None
         return view

@@ -85,7 +85,7 @@ def _simpler_view(node: Node, call: Call) -> Node | None:
 
 
 def _only_adds_axes(index: Any) -> bool:
-    parts = index if isinstance(index, tuple) else (index,)
+    parts = np.index_exp[index]
     return all(part is None or part is ... or part == slice(None) for part in parts)
 
 
