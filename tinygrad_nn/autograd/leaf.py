@@ -155,24 +155,25 @@ class Leaf(Node):
 
 def store_gradients(grads: dict[Any, Array]) -> None:
     """Put one backward pass into `.grad`. Only a leaf adds it to what is there."""
-    sources = {x.serial: weakref.ref(x) for x in grads if x.op is None}
-    joined: dict[int, tuple[Sources, Sources | None]] = {}  # each earlier pass is looked at once
+    leaves = [x for x in grads if x.op is None]
+    sources = {x.serial: weakref.ref(x) for x in leaves}
+    adding_up = _still_adding_up(leaves, sources)
     for x, grad in grads.items():
-        if x.op is None:
-            both = None
-            if x.unused_grad() is not None:
-                if id(x._sources) not in joined:
-                    joined[id(x._sources)] = x._sources, _joined(x._sources, x._grad_at, sources)
-                _, both = joined[id(x._sources)]
-            grad = x._grad + grad if both else grad
-            x._sources, x._grad_at, x.is_variable = both or sources, next(_clock), True
-        x._grad, x._owns_grad = grad, False
-    _latest_pass[0] = next(_clock)
+        x._grad, x._owns_grad = x._grad + grad if x in adding_up else grad, False
+    now = _latest_pass[0] = next(_clock)
+    for x in leaves:
+        x._sources, x._grad_at, x.is_variable = adding_up.get(x, sources), now, True
 
 
-def _joined(earlier: Sources, made_at: int, latest: Sources) -> Sources | None:
-    """The sources of the sum of two passes, or None if the earlier one is outdated."""
-    alive = {serial: x for serial, ref in earlier.items() if (x := ref()) is not None}
-    if any(x.changed_at() > made_at for x in alive.values()):
-        return None
-    return {serial: earlier[serial] for serial in alive} | latest
+def _still_adding_up(leaves: list[Leaf], latest: Sources) -> dict[Leaf, Sources]:
+    """Those with a gradient whose sources all are unchanged, and the sources of each one's sum."""
+    by_pass: dict[int, list[Leaf]] = {}  # so that each earlier pass is looked at once
+    for x in leaves:
+        if x.unused_grad() is not None:
+            by_pass.setdefault(id(x._sources), []).append(x)
+    found: dict[Leaf, Sources] = {}
+    for group in by_pass.values():
+        alive = [y for ref in group[0]._sources.values() if (y := ref()) is not None]
+        if all(y.changed_at() < group[0]._grad_at for y in alive):
+            found |= dict.fromkeys(group, {y.serial: weakref.ref(y) for y in alive} | latest)
+    return found

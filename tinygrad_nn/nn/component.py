@@ -56,6 +56,16 @@ class Component:
         return f"<{type(self).__name__} {getattr(self, 'name', '')}".rstrip() + ">"
 
 
+class unless_set:
+    """Like `property`, but a subclass may still use the name for an attribute of its own."""
+
+    def __init__(self, getter: Callable[[Any], Any]) -> None:
+        self.getter = getter
+
+    def __get__(self, layer: object, cls: type) -> Any:
+        return self if layer is None else self.getter(layer)
+
+
 Choice = str | Callable[..., Any] | Component  # a name such as "adam", a class, or the thing itself
 
 

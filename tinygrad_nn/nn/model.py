@@ -21,12 +21,11 @@ from tinygrad_nn.nn.callbacks import Callback, Callbacks, History
 from tinygrad_nn.nn.checking import check_model
 from tinygrad_nn.nn.classifier import Classifier
 from tinygrad_nn.nn.compiled.runner import ENGINES, runner_for
-from tinygrad_nn.nn.component import Choice, number, whole_number
+from tinygrad_nn.nn.component import Choice, number, unless_set, whole_number
 from tinygrad_nn.nn.fit import Job, described, figures, fit
 from tinygrad_nn.nn.graph import Graph, graph_between
 from tinygrad_nn.nn.heads import heads_for
 from tinygrad_nn.nn.layers import Layer
-from tinygrad_nn.nn.layers.holder import unless_set
 from tinygrad_nn.nn.layers.inputs import as_input, shape_of
 from tinygrad_nn.nn.layers.placeholders import placeholders_in
 from tinygrad_nn.nn.outputs import Answers

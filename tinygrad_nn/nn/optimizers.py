@@ -1,23 +1,18 @@
 """Optimisers: each is one formula from a weight and its gradient to the next weight."""
 
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.autograd.leaf import not_a_leaf
-from tinygrad_nn.data.numbers import as_floats
-from tinygrad_nn.dispatch import Array, DuckArray, value_of
+from tinygrad_nn.dispatch import Array
+from tinygrad_nn.nn import gradients
 from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number
-from tinygrad_nn.support.nested import Nest, leaves
-
-Rate = float | Callable[[Array], Array]  # a number, or a function of the step count
-Gradients = dict[Tensor, Array]
+from tinygrad_nn.nn.schedules import Paced, Rate
 
 
-class Optimizer(Component):
+class Optimizer(Paced, Component):
     """Give one to `compile`, or give it `params` and call `step()` after each `backward()`.
 
     `learning_rate` (or `lr`) is a number, or a function of the step count. Gradients can be clipped
@@ -34,7 +29,6 @@ class Optimizer(Component):
     """
 
     remembers: tuple[str, ...] = ()  # what it keeps for each weight, starting from zeros
-    _rate: Tensor | Callable[[Array], Array]
 
     def __init__(
         self,
@@ -48,7 +42,7 @@ class Optimizer(Component):
         global_clipnorm: float | None = None,
     ) -> None:
         self.learning_rate = learning_rate if lr is None else lr
-        self.params = None if params is None else _checked(params)
+        self.params = None if params is None else gradients.as_params(params)
         self.weight_decay = weight_decay and number("weight_decay", weight_decay)
         self.clipvalue = clipvalue and number("clipvalue", clipvalue)
         self.clipnorm = clipnorm and number("clipnorm", clipnorm)
@@ -70,21 +64,13 @@ class Optimizer(Component):
             raise ValueError(f"step() needs the weights: {type(self).__name__}(params=...).")
         self.apply_gradients([(p.unused_grad(), p) for p in self.params])
 
-    def apply_gradients(self, pairs: Iterable[tuple[Array | None, Tensor]]) -> None:
+    def apply_gradients(self, pairs: gradients.Pairs) -> None:
         """Take one step, given pairs of (gradient, weight). Those without a gradient stay put."""
-        given = [(w, _fitted(g, w)) for g, w in pairs if g is not None and _leaf(w).trainable]
-        grads = dict(given)
-        if len(grads) < len(given):
-            raise ValueError("A weight is listed twice. List it once, with its whole gradient.")
-        if not grads:
-            raise ValueError(
-                "There are no fresh gradients. Call backward() before each step(), and check that "
-                "the loss depends on some weight that is not frozen, and is computed on the tape "
-                "if there is one."
-            )
+        limits = self.clipvalue, self.clipnorm, self.global_clipnorm
+        grads = gradients.clipped(gradients.by_weight(pairs), *limits)
         lr = self._rate_now()
         self.iterations.value = self.iterations.value + 1
-        for weight, g in self._clipped(grads).items():
+        for weight, g in grads.items():
             w, (steps, *memory) = weight.value, self.memory_of(weight)
             steps.value = t = steps.value + 1
             if self.weight_decay:
@@ -106,40 +92,6 @@ class Optimizer(Component):
         for p in self.params or []:
             p.grad = None
 
-    def _clipped(self, grads: Gradients) -> Gradients:
-        if limit := self.clipnorm:
-            grads = {w: _shortened([g], limit)[0] for w, g in grads.items()}
-        if limit := self.global_clipnorm:
-            grads = dict(zip(grads, _shortened(list(grads.values()), limit), strict=True))
-        if limit := self.clipvalue:
-            grads = {w: np.minimum(np.maximum(g, -limit), limit) for w, g in grads.items()}
-        return grads
-
-    def _rate_now(self) -> Array:
-        if isinstance(self._rate, Tensor):
-            return self._rate.value
-        return as_floats(value_of(self._rate(self.iterations.value)), np.float64)
-
-    @property
-    def learning_rate(self) -> Tensor:
-        """The rate of the next step. Assign a number or a schedule to change it."""
-        reading = _RateReading.holding(self._rate_now())
-        vars(reading)["optimizer"] = self
-        return reading
-
-    @learning_rate.setter
-    def learning_rate(self, rate: Rate) -> None:
-        if isinstance(rate, Iterable) and not isinstance(rate, (str, np.ndarray, DuckArray)):
-            raise TypeError(f"The rate comes first: write {type(self).__name__}(params=...).")
-        if callable(rate):
-            self._rate = rate
-        elif isinstance(held := vars(self).get("_rate"), Tensor):
-            held.data = number("learning_rate", rate)  # the same Tensor, so a recording still holds
-        else:
-            self._rate = Tensor(number("learning_rate", rate), requires_grad=False)
-
-    lr = learning_rate
-
     def check_is_for(self, weights: list[Tensor]) -> None:
         """Another model's step count would spoil a schedule."""
         if self.iterations.item() and self.memory and self.memory.keys().isdisjoint(weights):
@@ -153,19 +105,6 @@ class Optimizer(Component):
         if "learning_rate" in config:
             config["learning_rate"] = self._rate if callable(self._rate) else self._rate.item()
         return config
-
-
-class _RateReading(Tensor):
-    """The rate at one moment, so it can be logged. Its `assign` reaches the optimiser too."""
-
-    optimizer: Optimizer
-
-    def _write(self, value: Array) -> None:
-        if not isinstance(rate := self.optimizer._rate, Tensor):
-            raise TypeError("The rate follows a schedule. To end it: optimizer.learning_rate = ...")
-        rate.value = self._value = value
-
-    value = property(lambda self: self._value, _write)
 
 
 class SGD(Optimizer):
@@ -277,37 +216,6 @@ class AdamW(Adam):
         self, learning_rate: Rate = 0.001, weight_decay: float = 0.004, **options: Any
     ) -> None:
         super().__init__(learning_rate, weight_decay=weight_decay, **options)
-
-
-def _shortened(grads: list[Array], limit: float) -> list[Array]:
-    """The gradients, scaled so that their joint norm is at most `limit`."""
-    # Measured in units of the largest entry, no square overflows.
-    unit = functools.reduce(np.maximum, [abs(g).max() for g in grads], limit)
-    scaled = [g / unit for g in grads]
-    factor = limit / np.maximum(np.sqrt(sum(np.square(g).sum() for g in scaled)), limit / unit)
-    return [(small * factor).astype(g.dtype) for small, g in zip(scaled, grads, strict=True)]
-
-
-def _checked(params: Nest) -> list[Tensor]:
-    params = leaves(params if isinstance(params, Tensor | dict) else list(params))
-    return list(dict.fromkeys(map(_leaf, params or [None])))
-
-
-def _leaf(weight: object) -> Tensor:
-    if not isinstance(weight, Tensor):
-        raise TypeError("params must be leaf Tensors, such as model.parameters() or [w, b].")
-    if weight.op:
-        raise TypeError(not_a_leaf(weight))
-    return weight
-
-
-def _fitted(g: Array, weight: Tensor) -> Array:
-    """A gradient as an array of its weight's dtype. One of another shape must not broadcast."""
-    if type(g) is not np.ndarray or g.dtype != weight.dtype:
-        g = as_floats(value_of(g), weight.dtype)
-    if g.shape != weight.shape:
-        raise ValueError(f"A weight of shape {weight.shape} got a gradient of shape {g.shape}.")
-    return g
 
 
 def get(optimizer: Choice) -> Optimizer:

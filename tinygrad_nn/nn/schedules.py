@@ -1,12 +1,16 @@
 """Learning rates that change with the step count. Give one to an optimiser as its learning_rate."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from tinygrad_nn.dispatch import Array
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.data.numbers import as_floats
+from tinygrad_nn.dispatch import Array, DuckArray, value_of
 from tinygrad_nn.nn.component import Component, number, whole_number
+
+Rate = float | Callable[[Array], Array]  # a number, or a function of the step count
 
 
 class LearningRateSchedule(Component):
@@ -87,3 +91,48 @@ class PiecewiseConstantDecay(LearningRateSchedule):
         for boundary, value in zip(self.boundaries, self.values[1:], strict=True):
             rate = np.where(step > boundary, value, rate)[()]
         return rate
+
+
+class Paced:
+    """An optimiser's learning rate: a number that can be changed, or a schedule."""
+
+    iterations: Tensor  # the steps taken so far
+    _rate: Tensor | Callable[[Array], Array]
+
+    def _rate_now(self) -> Array:
+        if isinstance(self._rate, Tensor):
+            return self._rate.value
+        return as_floats(value_of(self._rate(self.iterations.value)), np.float64)
+
+    @property
+    def learning_rate(self) -> Tensor:
+        """The rate of the next step. Assign a number or a schedule to change it."""
+        reading = _RateReading.holding(self._rate_now())
+        vars(reading)["optimizer"] = self
+        return reading
+
+    @learning_rate.setter
+    def learning_rate(self, rate: Rate) -> None:
+        if isinstance(rate, Iterable) and not isinstance(rate, (str, np.ndarray, DuckArray)):
+            raise TypeError(f"The rate comes first: write {type(self).__name__}(params=...).")
+        if callable(rate):
+            self._rate = rate
+        elif isinstance(held := vars(self).get("_rate"), Tensor):
+            held.data = number("learning_rate", rate)  # the same Tensor, so a recording still holds
+        else:
+            self._rate = Tensor(number("learning_rate", rate), requires_grad=False)
+
+    lr = learning_rate
+
+
+class _RateReading(Tensor):
+    """The rate at one moment, so it can be logged. Its `assign` reaches the optimiser too."""
+
+    optimizer: Paced
+
+    def _write(self, value: Array) -> None:
+        if not isinstance(rate := self.optimizer._rate, Tensor):
+            raise TypeError("The rate follows a schedule. To end it: optimizer.learning_rate = ...")
+        rate.value = self._value = value
+
+    value = property(lambda self: self._value, _write)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn, Self
 from weakref import WeakKeyDictionary
 
@@ -14,46 +14,11 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.leaf import not_a_leaf
 from tinygrad_nn.autograd.modes import scope, setting
 from tinygrad_nn.autograd.walk import topological_order
-from tinygrad_nn.nn.component import Component
+from tinygrad_nn.nn.component import Component, unless_set
 from tinygrad_nn.support.nested import Path, paths
 
 # What each layer gave to `add_loss` in its latest forward pass. It is no part of the layer's state.
 added_losses: WeakKeyDictionary[Holder, list[Tensor]] = WeakKeyDictionary()
-
-
-# Attributes that never hold a weight or a layer. Each step looks for those, so it skips these.
-_NOTES = {
-    "_learns",
-    "_regularizers",
-    "built_with",
-    "output_shape",
-    "declared_input",
-    "name",
-    "dtype",
-}
-_NOTES |= {"_trainable", "kernel_initializer", "bias_initializer", "answers", "output_heads"}
-
-
-class Losses(list[Tensor]):
-    """The list is made anew each time that it is asked for, so whatever was added would be lost."""
-
-    def append(self, *losses: object) -> NoReturn:
-        raise TypeError(
-            "`losses` is only for reading. To add a term, write self.add_loss(term) in `call`. "
-            "For a list of your own, write list(model.losses)."
-        )
-
-    extend = insert = __iadd__ = append
-
-
-class unless_set:
-    """Like `property`, but a subclass may still use the name for an attribute of its own."""
-
-    def __init__(self, getter: Callable[[Any], Any]) -> None:
-        self.getter = getter
-
-    def __get__(self, layer: object, cls: type) -> Any:
-        return self if layer is None else self.getter(layer)
 
 
 class Holder(Component):
@@ -61,7 +26,7 @@ class Holder(Component):
     built: bool
     _trainable = True
     _learns: dict[Tensor, bool]  # for each weight: true even while frozen; false for a running mean
-    _regularizers: dict[Tensor, Callable[[Tensor], Tensor]]
+    _regularizers: Mapping[Tensor, Callable[[Tensor], Tensor]] = {}  # those given to `add_weight`
 
     def members(self) -> dict[Holder, list[tuple[Path, Any]]]:
         """This layer and each layer inside it, with the Tensors and layers in its attributes."""
@@ -69,8 +34,7 @@ class Holder(Component):
         waiting: list[Holder] = [self]
         while waiting:
             if (layer := waiting.pop()) not in found:
-                held = {key: x for key, x in vars(layer).items() if key not in _NOTES}
-                found[layer] = paths(held, (Tensor, Holder))
+                found[layer] = paths(vars(layer), (Tensor, Holder))
                 waiting += [x for _, x in reversed(found[layer]) if isinstance(x, Holder)]
         return found
 
@@ -213,3 +177,15 @@ class Holder(Component):
         """A deep copy that holds other Tensors in place of these, and has no history."""
         memo: dict[int, Any] = {id(old): new for old, new in replacements.items()}
         return copy.deepcopy(self, memo | {id(vars(self).get("history")): None})
+
+
+class Losses(list[Tensor]):
+    """The list is made anew each time that it is asked for, so whatever was added would be lost."""
+
+    def append(self, *losses: object) -> NoReturn:
+        raise TypeError(
+            "`losses` is only for reading. To add a term, write self.add_loss(term) in `call`. "
+            "For a list of your own, write list(model.losses)."
+        )
+
+    extend = insert = __iadd__ = append
