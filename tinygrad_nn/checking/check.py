@@ -1,23 +1,22 @@
 """`gradcheck`: is this gradient the slope that we measure by nudging the inputs?"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from tinygrad_nn import random
 from tinygrad_nn.autograd.modes import no_grad
+from tinygrad_nn.autograd.vmap import Function
 from tinygrad_nn.checking import slips
-from tinygrad_nn.checking.comparing import Comparison, sample
-from tinygrad_nn.checking.culprit import find_culprit
-from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Problem
+from tinygrad_nn.checking.comparing import Comparison
+from tinygrad_nn.checking.culprit import blame_an_op
+from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Order, Problem
 from tinygrad_nn.checking.report import GradientCheckError, Report, Row
 from tinygrad_nn.checking.slopes import STEP
-from tinygrad_nn.dispatch import DuckArray, Shape, value_of
-from tinygrad_nn.support.nested import paths
+from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
+from tinygrad_nn.support.nested import Nest, paths
 from tinygrad_nn.support.rolling import roll
 
 PAIR_NOTE = "f returned a pair, read as (cost, gradient). For two outputs, return a list instead."
@@ -27,15 +26,15 @@ SMALL_ARRAY = 20  # and so has an array of up to so many, in any problem
 
 
 def gradcheck(
-    f: Callable[..., Any],
-    *args: Any,
+    f: Function,
+    *args: Nest,
     eps: float = STEP,
-    grad: Callable[..., Any] | None = None,
+    grad: Function | None = None,
     raise_exception: bool = True,
     names: Sequence[str] | None = None,
     every_entry: bool | None = None,
     shapes: Sequence[Shape] | None = None,
-    order: str = "C",
+    order: Order = "C",
 ) -> Report:
     """Compare the gradient of `f` at `args` with (f(x + eps) − f(x − eps)) / 2·eps, in float64.
 
@@ -56,11 +55,8 @@ def gradcheck(
     if shapes is not None:
         args = (roll(value_of(args[0]), shapes, order), *args[1:])
         f, grad = _on_blocks(f, order), grad and _on_blocks(grad, order)
-    notes: list[str] = []
     with no_grad(), random.using(0), np.errstate(all="ignore"):
-        given = None if grad is None else HandWrittenProblem(f, args, grad, order)
-        paired = None if given else _with_own_gradient(f, args, order, notes)
-        problem = given or paired or EngineProblem(f, args)
+        problem, note = _pose(f, args, grad, order)
         own_names = problem.names(problem.places)
         names = own_names if names is None else names
         if len(names) != len(own_names):
@@ -68,7 +64,8 @@ def gradcheck(
         report = _check(problem, names, eps, every_entry)
         if report.kinks and report.ok:
             report = _check_beside_kinks(report, problem, names, eps)
-    report.notes += [PAIR_NOTE] if paired and not report.ok else notes
+    if note == TWO_OUTPUTS_NOTE or (note and not report.ok):
+        report.notes.append(note)
     if fixed := problem.names(problem.integers):
         report.notes.append(f"Held fixed, since they are integers: {', '.join(fixed)}.")
     if raise_exception and not report.ok:
@@ -76,25 +73,25 @@ def gradcheck(
     return report
 
 
-def _with_own_gradient(
-    f: Callable[..., Any], args: tuple[Any, ...], order: str, notes: list[str]
-) -> Problem | None:
-    """The problem, if `f` takes plain arrays and returns (cost, gradient), as for SciPy."""
+def _pose(f: Function, args: Nest, grad: Function | None, order: Order) -> tuple[Problem, str]:
+    """Whose gradient is to be checked; and if `f` returns a pair, a note on how that was read."""
+    if grad is not None:
+        return HandWrittenProblem(f, args, grad, order), ""
 
-    def gradient(*args: Any) -> Any:
+    def second_of_pair(*args: Nest) -> Nest:
         result = f(*args)
         is_pair = type(result) is tuple and len(result) == 2
         return result[1] if is_pair and not paths(result[1], DuckArray) else None
 
-    if not paths(args, DuckArray):
+    note = ""
+    if not paths(args, DuckArray):  # on plain arrays it may give (cost, gradient), as for SciPy
         with suppress(Exception):  # then it is no such function, and the engine's call will say why
-            problem = HandWrittenProblem(f, args, gradient, order)
+            problem = HandWrittenProblem(f, args, second_of_pair, order)
             problem.output()
-            notes.append(TWO_OUTPUTS_NOTE)
+            note = TWO_OUTPUTS_NOTE
             problem.claim(np.ones(()))  # which fails unless the sizes fit
-            notes.clear()
-            return problem
-    return None
+            return problem, PAIR_NOTE
+    return EngineProblem(f, args), note
 
 
 def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | None) -> Report:
@@ -118,11 +115,6 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
     def f() -> float:
         return float(np.vdot(problem.output(), weights))
 
-    def f_of_copies(x: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        outputs = problem.outputs(x, copies.reshape(len(copies), *x.shape))
-        return outputs.reshape(len(copies), -1) @ weights.ravel()
-
-    widest = max((node.size for node in problem.nodes), default=1)
     every = sum(x.size for x in problem.arrays) <= SMALL if every is None else every
     report = Report(True, every_entry=every)
     for name, x, claimed in zip(names, problem.arrays, claims, strict=True):
@@ -133,9 +125,10 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
             continue
         comparison = Comparison(f, x, claimed, size, precision, eps)
         if every or x.size <= SMALL_ARRAY:
-            readings = comparison.every_entry(partial(f_of_copies, x), widest)
+            sides = problem.both_sides(x, eps * comparison.scales, weights)
+            readings = [comparison.entry(i, sides.get(i)) for i in range(x.size)]
         else:
-            readings = sample(comparison, x.shape, rng)
+            readings = comparison.sample(rng)
         # Where several kinks meet, the chain rule may land outside the one-sided slopes.
         readings = [r._replace(numeric=math.nan, agrees=True) if r.is_kink else r for r in readings]
         row = Row(name, x.shape, readings)
@@ -146,22 +139,8 @@ def _check(problem: Problem, names: Sequence[str], eps: float, every: bool | Non
             report.notes.append(slips.diagnose(row, x, claimed))
 
     if isinstance(problem, EngineProblem):
-        _blame_an_op(report, problem, all(np.isfinite(claimed).all() for claimed in claims), rng)
+        blame_an_op(report, problem.nodes, claims, rng)
     return report
-
-
-def _blame_an_op(report: Report, problem: EngineProblem, finite: bool, rng: Any) -> None:
-    """Users' ops are checked even after a pass, since the rest of a graph can hide their error."""
-    nodes = [node for node in problem.nodes if node.op and not (report.ok and node.op.pure)]
-    if found := find_culprit(nodes, rng, blame_infinities=not finite):
-        node, sentence = found
-        report.ok, report.culprit, report.layer = False, node.op.name, "/".join(node.scope) or None
-        report.notes.append(sentence)
-    elif not report.ok:
-        report.notes.append(
-            "Each op is right on its own. Look for a cut in the graph (.data, .item(), .numpy(), "
-            ".detach(), no_grad), or for a smooth function built from pieces that meet here."
-        )
 
 
 def _check_beside_kinks(
@@ -178,8 +157,8 @@ def _check_beside_kinks(
     return nearby
 
 
-def _on_blocks(function: Callable[..., Any], order: Any) -> Callable[..., Any]:
-    def on_blocks(block: list[Any], *rest: Any) -> Any:
+def _on_blocks(function: Function, order: Order) -> Function:
+    def on_blocks(block: list[Array], *rest: Nest) -> Nest:
         return function(np.concatenate([np.ravel(x, order) for x in block]), *rest)
 
     return on_blocks

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tinygrad_nn.checking.slopes import measure
+from tinygrad_nn.dispatch import Array
 
 TOLERANCE = 1e-5  # relative to each entry
-STACKED_ENTRIES = 2**19  # bounds the memory of evaluating many nudges at once
 CAREFUL_FAILURES = 10  # once so many entries are surely wrong, one difference will do for the rest
+
+Sides = list[float]  # `f` a step ahead, and a step behind
 
 
 class Reading(NamedTuple):
@@ -39,7 +40,7 @@ class Comparison:
         precision: np.dtype,
         eps: float,
     ) -> None:
-        self.f, self.x, self.claimed = f, x.reshape(-1), np.ravel(claimed)
+        self.f, self.shape, self.x, self.claimed = f, x.shape, x.reshape(-1), np.ravel(claimed)
         self.size, self.rounding, self.eps = size, 4 * float(np.finfo(precision).eps), eps
         self.centre, self.failures = f(), 0
         magnitudes = np.nan_to_num(abs(self.x), posinf=0)
@@ -49,32 +50,30 @@ class Comparison:
         self.shifts = abs(self.claimed) * magnitudes  # how much rounding x itself can move f
         self.largest = float(np.max(abs(self.claimed), initial=0))
 
-    def entry(self, i: int, sides: Any = None) -> Reading:
+    def entry(self, i: int, sides: Sides | None = None) -> Reading:
         scale = self.scales.item(i)
-        return self._read(i, i, scale, self.claimed.item(i), scale, sides)
-
-    def every_entry(self, f_of_copies: Callable[[np.ndarray], Any], widest: int) -> list[Reading]:
-        """`f_of_copies` is `f` for a stack of copies of `x`; no value in it exceeds `widest`."""
-        sides: list[Any] = [None] * self.x.size
-        count = max(1, min(self.x.size, STACKED_ENTRIES // max(widest, self.x.size)))
-        with suppress(Exception):  # `f` branches on a value, say: then it is called entry by entry
-            copies = np.tile(self.x, (2, count, 1))
-            for start in range(0, self.x.size, count):
-                entries = np.arange(start, min(start + count, self.x.size))
-                nudged = np.s_[:, entries - start, entries]
-                copies[nudged] += np.outer([self.eps, -self.eps], self.scales[entries])
-                values = f_of_copies(copies.reshape(2 * count, -1)).reshape(2, count)
-                copies[nudged] = self.x[entries]
-                sides[start : start + len(entries)] = values.T[: len(entries)].tolist()
-        return [self.entry(i, both) for i, both in enumerate(sides)]
+        return self._read(i, scale, self.claimed.item(i), scale, sides)
 
     def direction(self, rng: np.random.Generator, part: slice = slice(None)) -> Reading:
         scales = self.scales[part]
         way = scales * rng.uniform(0.5, 1, scales.size) * rng.choice([-1, 1], scales.size)
-        return self._read(None, part, way, self.claimed[part] @ way, 1.0)
+        return self._read(part, way, self.claimed[part] @ way, 1.0, None)
 
-    def locate(self, rng: np.random.Generator) -> Reading:
-        """Find a wrong entry, by halving the part of the array in which directions disagree."""
+    def sample(self, rng: np.random.Generator) -> list[Reading]:
+        """Read random directions, which between them feel every entry, and a few single entries."""
+        positions = np.arange(self.x.size).reshape(self.shape)
+        # A first column or row often holds the biases, which have slips of their own.
+        pools = [positions.ravel(), positions[..., :1].ravel(), positions[:1].ravel()]
+        entries = {int(i) for pool in pools for i in rng.permutation(pool)[:6]}
+        readings = [self.direction(rng) for _ in range(3)]
+        if not all(reading.agrees for reading in readings):
+            wrong = self._find_wrong_entry(rng)
+            entries.discard(wrong)
+            readings.append(self.entry(wrong))
+        return readings + [self.entry(i) for i in sorted(entries)]
+
+    def _find_wrong_entry(self, rng: np.random.Generator) -> int:
+        """Keep halving the part of the array in which directions disagree."""
         start, stop = 0, self.x.size
         while stop - start > 1:
             middle = (start + stop) // 2
@@ -82,12 +81,13 @@ class Comparison:
                 start = middle
             else:
                 stop = middle
-        return self.entry(start)
+        return start
 
     def _read(
-        self, entry: int | None, part: Any, way: Any, claim: float, unit: float, sides: Any = None
+        self, part: int | slice, way: Array | float, claim: float, unit: float, sides: Sides | None
     ) -> Reading:
         """Move `x[part]` along `way`, which is `unit` long. `sides` is `f` at ±eps, if known."""
+        entry = part if isinstance(part, int) else None
 
         def along(t: float) -> float:
             origin = self.x[part].copy()
@@ -128,19 +128,3 @@ class Comparison:
         inherited = min(1e-6 * self.largest, 0.02 * abs(numeric))
         allowed = error + TOLERANCE * abs(numeric) + inherited
         return math.isfinite(numeric) and bool(abs(claim - numeric) <= allowed)
-
-
-def sample(
-    comparison: Comparison, shape: tuple[int, ...], rng: np.random.Generator
-) -> list[Reading]:
-    """Read random directions, which between them feel every entry, and a few single entries."""
-    positions = np.arange(comparison.x.size).reshape(shape)
-    # A first column or row often holds the biases, which have slips of their own.
-    pools = [positions.ravel(), positions[..., :1].ravel(), positions[:1].ravel()]
-    entries = {int(i) for pool in pools for i in rng.permutation(pool)[:6]}
-    readings = [comparison.direction(rng) for _ in range(3)]
-    if not all(reading.agrees for reading in readings):
-        found = comparison.locate(rng)
-        entries -= {found.entry}
-        readings.append(found)
-    return readings + [comparison.entry(i) for i in sorted(entries)]

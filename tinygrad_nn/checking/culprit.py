@@ -1,31 +1,43 @@
 """Find the op whose rule is wrong, by checking each node alone on the inputs that it really had."""
 
-from typing import Any
-
 import numpy as np
 
+from tinygrad_nn.autograd.protocols import Node
 from tinygrad_nn.autograd.walk import chain_rule, unbroadcast
 from tinygrad_nn.checking.comparing import Comparison, Reading
+from tinygrad_nn.checking.report import Report
 from tinygrad_nn.checking.slopes import STEP
 
 FEW_ENTRIES = 12
+NO_CULPRIT = (
+    "Each op is right on its own. Look for a cut in the graph (.data, .item(), .numpy(), "
+    ".detach(), no_grad), or for a smooth function built from pieces that meet here."
+)
 
 
-def find_culprit(
-    nodes: list[Any], rng: np.random.Generator, blame_infinities: bool
-) -> tuple[Any, str] | None:
-    """The first of `nodes` with a wrong rule, and a sentence about it."""
-    for node in nodes:
-        for position, x in enumerate(node.inputs):
-            if not getattr(x, "requires_grad", False):
-                continue
+def blame_an_op(
+    report: Report, nodes: list[Node], claims: list[np.ndarray], rng: np.random.Generator
+) -> None:
+    """Put the first of `nodes` that has a wrong rule into the report.
+
+    Users' ops are checked even after a pass, since the rest of a graph can hide their error.
+    """
+    blame_infinities = not all(np.isfinite(claimed).all() for claimed in claims)
+    for node in [node for node in nodes if node.op and not (report.ok and node.op.pure)]:
+        for position in range(len(node.inputs)):
             for reading in _disagreements(node, position, rng):
                 if blame_infinities or np.isfinite(reading.analytic):
-                    return node, _describe(node, position, reading)
-    return None
+                    report.ok, report.culprit = False, node.op.name
+                    report.layer = "/".join(node.scope) or None
+                    report.notes.append(_describe(node, position, reading))
+                    return
+    if not report.ok:
+        report.notes.append(NO_CULPRIT)
 
 
-def _disagreements(node: Any, position: int, rng: np.random.Generator) -> list[Reading]:
+def _disagreements(node: Node, position: int, rng: np.random.Generator) -> list[Reading]:
+    if not getattr(node.inputs[position], "requires_grad", False):
+        return []
     # Never ones: a rule may forget g, and the slopes of a softmax add up to zero.
     upstream = (-rng.uniform(0.5, 1.5, node.shape) * np.isfinite(node.value)).astype(node.dtype)
     claimed = unbroadcast(chain_rule(node, position, upstream), node, position)
@@ -45,7 +57,7 @@ def _disagreements(node: Any, position: int, rng: np.random.Generator) -> list[R
     return [reading for reading in readings if not reading.agrees]
 
 
-def _describe(node: Any, position: int, reading: Reading) -> str:
+def _describe(node: Node, position: int, reading: Reading) -> str:
     layer = f" in layer {'/'.join(node.scope)!r}" if node.scope else ""
     where = "along a random direction"
     if reading.entry is not None:
@@ -57,6 +69,6 @@ def _describe(node: Any, position: int, reading: Reading) -> str:
     )
 
 
-def _weighted_sum(values: Any, weights: np.ndarray) -> float:
+def _weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
     """Σ weights · values, leaving out the entries of weight 0, which may be infinite."""
     return float(np.vdot(np.where(weights == 0, 0, values), weights))

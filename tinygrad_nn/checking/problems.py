@@ -2,27 +2,31 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from tinygrad_nn import random
+from tinygrad_nn.autograd.protocols import Node
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.transforms import RecordedCall
-from tinygrad_nn.autograd.vmap import check_returned, map_rows
+from tinygrad_nn.autograd.vmap import Function, check_returned, map_rows
 from tinygrad_nn.autograd.walk import backpropagate, topological_order
 from tinygrad_nn.data.numbers import as_numbers
-from tinygrad_nn.dispatch import value_of
-from tinygrad_nn.support.nested import in_order_of, leaves, paths, with_leaves
+from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.support.nested import Nest, Path, in_order_of, leaves, paths, with_leaves
+
+Order = Literal["C", "F"]  # row by row, or column by column
+STACKED_ENTRIES = 2**19  # bounds the memory of evaluating many nudges at once
 
 
 class Problem(ABC):
     """`f` as a function of `arrays`, the float64 copies of the arguments that are checked."""
 
-    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
+    def __init__(self, f: Function, args: Nest) -> None:
         self.f, self.args = f, _lists_as_arrays(args)
         self.given = leaves(self.args)
         kinds = [_kind(x) for x in self.given]
@@ -31,7 +35,7 @@ class Problem(ABC):
         self.integers = [i for i, kind in enumerate(kinds) if kind in "iu" and kind not in wanted]
         self.bits = random.generator().bit_generator
         self.draws = self.bits.state
-        self.nodes: list[Tensor] = []  # the graph behind the claim, if there is one
+        self.nodes: list[Node] = []  # the graph behind the claim, if there is one
         self.inner_size = 0.0  # rounding one of its nodes moves `f` like rounding a term this big
 
     @abstractmethod
@@ -42,9 +46,9 @@ class Problem(ABC):
     def claim(self, weights: np.ndarray) -> list[np.ndarray]:
         """The gradient of Σ weights · output that is to be checked, for each array."""
 
-    def outputs(self, x: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        """`output` with each of `copies` in place of the array `x`, if `f` takes them at once."""
-        raise NotImplementedError
+    def both_sides(self, x: Array, steps: Array, weights: Array) -> dict[int, list[float]]:
+        """Σ weights · output a step ahead and behind, by entry of `x`, where that is cheap."""
+        return {}
 
     def check_only(self, places: list[int]) -> None:
         self.places = places
@@ -66,16 +70,13 @@ class Problem(ABC):
         found = paths(self.args[0] if is_one_dict else dict(zip(known, self.args, strict=False)))
         return [_name_of(*found[i]) for i in places]
 
-    def filled(self, values: Any) -> tuple[Any, ...]:
-        """The arguments, with `values` in place of the arrays."""
+    def call(self, function: Function, values: Iterable[Array]) -> Nest:
+        """`function` of the arguments, with `values` in place of the arrays."""
         given = list(self.given)
         for place, value in zip(self.places, values, strict=True):
             given[place] = value
-        return with_leaves(self.args, given)
-
-    def call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         self.bits.state = self.draws  # so that dropout is the same in every call
-        result = function(*args)
+        result = function(*with_leaves(self.args, given))
         check_returned(result)
         return result
 
@@ -84,17 +85,30 @@ class EngineProblem(Problem):
     """The claim is the engine's. An array result is reduced to one number by random weights."""
 
     def output(self) -> np.ndarray:
-        return value_of(self._run(self.filled([Tensor.holding(x[()]) for x in self.arrays])))
+        return self._output_at([x[()] for x in self.arrays])
 
-    def outputs(self, x: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        def output(copy: np.ndarray) -> np.ndarray:
-            values = [copy if array is x else array[()] for array in self.arrays]
-            return value_of(self._run(self.filled(map(Tensor.holding, values))))
+    def both_sides(self, x: Array, steps: Array, weights: Array) -> dict[int, list[float]]:
+        """Many nudged copies of `x` go through `f` at once, under vmap."""
 
-        return map_rows(output, (copies,))
+        def output(copy: Array) -> Array:
+            return self._output_at([copy if array is x else array[()] for array in self.arrays])
+
+        widest = max(x.size, *(node.size for node in self.nodes))
+        count, sides = max(1, min(x.size, STACKED_ENTRIES // widest)), dict[int, list[float]]()
+        with suppress(Exception):  # `f` branches on a value, say: then it is called entry by entry
+            copies = np.tile(x.ravel(), (2, count, 1))
+            for start in range(0, x.size, count):
+                entries = np.arange(start, min(start + count, x.size))
+                nudged = np.s_[:, entries - start, entries]
+                copies[nudged] += [steps[entries], -steps[entries]]
+                outputs = map_rows(output, (copies.reshape(2 * count, *x.shape),))
+                values = outputs.reshape(2 * count, -1) @ weights.ravel()
+                copies[nudged] = x.flat[entries]
+                sides.update(zip(entries.tolist(), values.reshape(2, -1).T.tolist(), strict=False))
+        return sides
 
     def claim(self, weights: np.ndarray) -> list[np.ndarray]:
-        call = RecordedCall(lambda xs: self._run(self.filled(xs)), 0, (self.arrays,), {})
+        call = RecordedCall(self._run, 0, (self.arrays,), {})
         grads = backpropagate(call.output, weights, since=call.since)
         self.nodes = topological_order(call.output, call.since)
         shifts = [np.nan_to_num(abs(g * node.value), posinf=0).sum() for node, g in grads.items()]
@@ -108,8 +122,11 @@ class EngineProblem(Problem):
                 )
         return [grads.get(x, np.zeros(x.shape)) for x in call.arguments]
 
-    def _run(self, args: tuple[Any, ...]) -> Any:
-        result = self.call(self.f, args)
+    def _output_at(self, values: list[Array]) -> Array:
+        return value_of(self._run(map(Tensor.holding, values)))
+
+    def _run(self, values: Iterable[Array]) -> Array:
+        result = self.call(self.f, values)
         if not isinstance(result, dict | list | tuple):
             return result
         return np.concatenate([np.ravel(part) for part in leaves(result)])
@@ -118,7 +135,7 @@ class EngineProblem(Problem):
 class HandWrittenProblem(Problem):
     """The claim comes from `grad`. Both functions get copies, which they are free to write to."""
 
-    def __init__(self, f: Any, args: tuple[Any, ...], grad: Any, order: Any) -> None:
+    def __init__(self, f: Function, args: Nest, grad: Function, order: Order) -> None:
         if not callable(grad):
             raise TypeError("grad= takes a function of f's arguments that returns the gradient.")
         super().__init__(f, args)
@@ -152,8 +169,8 @@ class HandWrittenProblem(Problem):
         is_matrix = part.squeeze().ndim > 1 and x.ndim > 1
         return part if is_matrix else part.reshape(x.shape, order=self.order)
 
-    def _copies(self) -> tuple[Any, ...]:
-        return self.filled([x.copy()[()] for x in self.arrays])
+    def _copies(self) -> list[np.ndarray]:
+        return [x.copy()[()] for x in self.arrays]
 
     def _returned(self) -> list[np.ndarray]:
         result = _lists_as_arrays(self.call(self.grad, self._copies()))
@@ -163,14 +180,14 @@ class HandWrittenProblem(Problem):
         return [as_numbers(part).astype(float) for part in leaves(result)]
 
 
-def _kind(x: Any) -> str:
+def _kind(x: object) -> str:
     """NumPy's letter for the kind of number in `x`, or "-" if it is no candidate for checking."""
     if isinstance(x, Tensor):
         return "f" if x.trainable else "-"
     return as_numbers(x).dtype.kind if isinstance(x, Real) or hasattr(x, "__array__") else "-"
 
 
-def _lists_as_arrays(nest: Any) -> Any:
+def _lists_as_arrays(nest: Nest) -> Nest:
     """A list of plain numbers, or of equal lists of them, is meant as an array."""
     if isinstance(nest, dict):
         return {key: _lists_as_arrays(item) for key, item in nest.items()}
@@ -182,6 +199,6 @@ def _lists_as_arrays(nest: Any) -> Any:
     return type(nest)(map(_lists_as_arrays, nest))
 
 
-def _name_of(path: tuple[Any, ...], x: Any) -> str:
+def _name_of(path: Path, x: object) -> str:
     place = str(path[0]) + "".join(f"[{key!r}]" for key in path[1:])
     return (x.name if isinstance(x, Tensor) else None) or place
