@@ -1,7 +1,5 @@
 """Read true labels and a model's outputs as classes that can be compared."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,7 +19,7 @@ def to_categorical(x: ArrayLike, num_classes: int | None = None) -> np.ndarray:
     >>> to_categorical([0, 2]).tolist()
     [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
     """
-    labels = read(x if np.ndim(x) else [x], "The labels", np.dtype(np.float64))
+    labels = read(x if np.ndim(x) else np.ravel(x), "The labels", np.dtype(np.float64))
     classes = np.arange(num_classes or int(labels.max()) + 1)
     rule = f"a label is a whole number from 0 to {len(classes) - 1}."
     refuse(~np.isin(labels, classes), labels, "x", rule)
@@ -29,7 +27,7 @@ def to_categorical(x: ArrayLike, num_classes: int | None = None) -> np.ndarray:
     return ((labels if is_column or not np.ndim(x) else labels[..., None]) == classes).astype(float)
 
 
-def true_labels(y: Any) -> np.ndarray:
+def true_labels(y: ArrayLike) -> np.ndarray:
     """A label per row, from labels or one-hot rows."""
     array = read_cells(y, "y")
     if array.dtype.kind == "f" and (fractions := array[array % 1 > 0]).size:
@@ -44,7 +42,7 @@ def true_labels(y: Any) -> np.ndarray:
     return decide(array, one_class=True)
 
 
-def predicted_labels(output: Any, true: np.ndarray) -> np.ndarray:
+def predicted_labels(output: ArrayLike, true: np.ndarray) -> np.ndarray:
     """A label per row, from labels, one column of probabilities or logits, or K columns."""
     array = read_cells(output, "The prediction")
     if _has_many_columns(array):

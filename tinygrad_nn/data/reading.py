@@ -4,18 +4,22 @@
 `read`, which wants numbers. Trees take text as well.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinygrad_nn.data.checks import refuse
 from tinygrad_nn.data.numbers import NUMBERS, DataError, all_of, as_array
 from tinygrad_nn.dispatch import as_data
 
+# An array, a list or a data frame; a dict of columns; or a list of dicts, one for each row.
+Data = ArrayLike | Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]]
 
-def read(data: Any, name: str, dtype: np.dtype, columns: list[str] | None = None) -> np.ndarray:
+
+def read(data: Data, name: str, dtype: np.dtype, columns: list[str] | None = None) -> np.ndarray:
     """`data` as finite numbers. An array of numbers is not copied; named columns become `dtype`.
 
     Data that names its columns is put in the order of `columns`.
@@ -37,7 +41,7 @@ def read(data: Any, name: str, dtype: np.dtype, columns: list[str] | None = None
     return np.stack(parts, axis=1, dtype=dtype)
 
 
-def read_cells(data: Any, name: str) -> np.ndarray:
+def read_cells(data: Data, name: str) -> np.ndarray:
     """An array with nothing missing: all finite numbers, or else all strings, held as objects."""
     array = as_array(as_data(data), name)
     if array.dtype.kind not in "biufO":
@@ -57,12 +61,12 @@ def read_cells(data: Any, name: str) -> np.ndarray:
     return array
 
 
-def read_column(data: Any, name: str) -> np.ndarray:
+def read_column(data: Data, name: str) -> np.ndarray:
     """One value per row, checked by `read_cells`."""
     return read_cells(as_column(data, name), name)
 
 
-def as_column(data: Any, name: str) -> np.ndarray:
+def as_column(data: Data, name: str) -> np.ndarray:
     column = as_array(as_data(data), name)
     if column.shape[1:] not in ((), (1,)):
         raise DataError(f"{name} must have one value per row, but has shape {column.shape}.")
@@ -80,16 +84,16 @@ def odd_text(cells: np.ndarray) -> str:
     return _cell(cells, texts[0][0])
 
 
-def column_names(data: Any) -> list[str] | None:
+def column_names(data: object) -> list[str] | None:
     """A data frame's column names."""
     return [str(name) for name in data.columns] if hasattr(data, "columns") else None
 
 
-def is_categorical(column: Any) -> bool:
+def is_categorical(column: object) -> bool:
     return hasattr(getattr(column, "dtype", None), "categories")
 
 
-def named_columns(data: Any, name: str, wanted: list[str] | None = None) -> dict[str, Any] | None:
+def named_columns(data: Data, name: str, wanted: list[str] | None = None) -> dict[str, Any] | None:
     """The `wanted` columns of `data` in that order, or all of them. None if it names none."""
     pairs = _named_parts(data, wanted or [])
     if pairs is None:
@@ -158,7 +162,7 @@ def _series_parts(series: Any, wanted: list[str]) -> list[tuple[object, Any]] | 
     return list(series.items())
 
 
-def _read_numbers(data: Any, name: str, dtype: np.dtype) -> np.ndarray:
+def _read_numbers(data: Data, name: str, dtype: np.dtype) -> np.ndarray:
     array = read_cells(data, name)
     if array.dtype == object and array.size:
         raise DataError(
@@ -175,7 +179,7 @@ def _read_numbers(data: Any, name: str, dtype: np.dtype) -> np.ndarray:
     return array
 
 
-def _cell(array: np.ndarray, place: tuple[Any, ...]) -> str:
+def _cell(array: np.ndarray, place: tuple[int | np.intp, ...]) -> str:
     shown = repr(str(array[place])) if array.dtype == object else array[place]
     column = f", column {place[1]}" if array.ndim == 2 and array.shape[1] > 1 else ""
     return f"{shown!s:.80} in row {place[0] if place else 0}{column}"

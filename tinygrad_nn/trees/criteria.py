@@ -6,12 +6,14 @@ the impurity by a small step, so a running sum of the steps scores every thresho
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from tinygrad_nn.trees.measures import entropy_of_shares
 from tinygrad_nn.trees.runs import Runs
 
+Pair = tuple[np.ndarray, np.ndarray]
 Scorer = Callable[[np.ndarray], np.ndarray]
 INTEGER_ROOM = 2.0**60  # steps are scaled to integers whose sums stay inside an int64
 
@@ -24,13 +26,7 @@ class Level(ABC):
     is_pure: np.ndarray
 
     def __init__(self, targets: np.ndarray, rows: np.ndarray, nodes: np.ndarray) -> None:
-        self.targets = targets
-        self.samples = np.bincount(nodes)
-        self.summarise(rows, nodes)
-
-    @abstractmethod
-    def summarise(self, rows: np.ndarray, nodes: np.ndarray) -> None:
-        """Set `values`, `impurity` and `is_pure`."""
+        self.targets, self.samples = targets, np.bincount(nodes)
 
     @abstractmethod
     def scorer(self, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Scorer:
@@ -41,24 +37,37 @@ class Level(ABC):
         """
 
     @abstractmethod
-    def score_bits(
-        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def score_bits(self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Pair:
         """For each node and yes/no column: its number of ones, and the score of that split."""
 
 
 class ClassLevel(Level):
     """Nodes that count classes. The targets are class numbers."""
 
-    def count_classes(self, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """Set `values` and `is_pure`, and return each class's share of each node."""
-        width = int(self.targets.max()) + 1
-        cells = nodes * width + self.targets.take(rows)
+    def __init__(self, targets: np.ndarray, rows: np.ndarray, nodes: np.ndarray) -> None:
+        super().__init__(targets, rows, nodes)
+        width = int(targets.max()) + 1
+        cells = nodes * width + targets.take(rows)
         self.values = np.bincount(cells, minlength=len(self.samples) * width).reshape(-1, width)
         self.is_pure = self.values.max(axis=1) == self.samples
-        return self.values / self.samples[:, None]
+        self.impurity = self.of_shares(self.values / self.samples[:, None])
 
-    def moves(self, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> tuple[np.ndarray, ...]:
+    @abstractmethod
+    def of_shares(self, shares: np.ndarray) -> np.ndarray:
+        """The impurity of each line of class shares."""
+
+    @abstractmethod
+    def of_sides(self, sizes: Pair, counts: Pair, starts: np.ndarray) -> np.ndarray:
+        """Σ size · impurity over two sides. `counts` has a line for each class of each node."""
+
+    def score_bits(self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Pair:
+        classes = Runs(nodes, self.targets.take(rows))
+        starts, ones = classes.starts.searchsorted(runs.starts), classes.count_ones(bits)
+        n, left = runs.sizes[:, None], np.add.reduceat(ones, starts)
+        after = self.of_sides((left, n - left), (ones, classes.sizes[:, None] - ones), starts)
+        return left, 1 - after / (n * self.impurity[nodes[runs.starts], None])
+
+    def moves(self, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Pair:
         """How many of a row's class are on the left and on the right, once it has moved.
 
         Listed class by class, these counts are the same for every feature. So the work does not
@@ -68,14 +77,6 @@ class ClassLevel(Level):
         labels = self.targets[rows[by_class]]
         left = Runs(labels, runs.start_of[by_class]).rank
         return left, self.values[nodes[by_class], labels] - left
-
-    def count_sides(
-        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
-    ) -> tuple[np.ndarray, ...]:
-        """The ones and the zeros of each class in each node, and where each node's lines start."""
-        classes = Runs(nodes, self.targets.take(rows))
-        ones = classes.count_ones(bits)
-        return ones, classes.sizes[:, None] - ones, classes.starts.searchsorted(runs.starts)
 
     def add_up(self, steps: np.ndarray, lines: np.ndarray, runs: Runs) -> np.ndarray:
         """The running sum of `steps`, listed as in `moves`, in the order of each line."""
@@ -89,27 +90,23 @@ class ClassLevel(Level):
 class Entropy(ClassLevel):
     """n · H = f(n) - Σ f(count), with f(n) = n · log₂(n) looked up in a table."""
 
-    def summarise(self, rows: np.ndarray, nodes: np.ndarray) -> None:
-        self.impurity = entropy_of_shares(self.count_classes(rows, nodes))
+    def of_shares(self, shares: np.ndarray) -> np.ndarray:
+        return entropy_of_shares(shares)
+
+    def of_sides(self, sizes: Pair, counts: Pair, starts: np.ndarray) -> np.ndarray:
+        f, scale = self.table
+        of_counts = np.add.reduceat(f.take(counts[0]) + f.take(counts[1]), starts)
+        return (f.take(sizes[0]) + f.take(sizes[1]) - of_counts) / scale
 
     def scorer(self, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Scorer:
-        n, (f, scale) = self.samples[nodes], self.table()
+        n, (f, scale) = self.samples[nodes], self.table
         left, right = self.moves(rows, nodes, runs)
         steps = (f[left] - f[left - 1]) + (f[right] - f[right + 1])
         from_sizes = f[n] - f[runs.rank] - f[n - runs.rank]
         whole = scale * n * self.impurity[nodes]
         return lambda lines: (self.add_up(steps, lines, runs) + from_sizes) / whole
 
-    def score_bits(
-        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
-    ) -> tuple[np.ndarray, np.ndarray]:
-        ones, zeros, starts = self.count_sides(bits, rows, nodes, runs)
-        n, left, (f, scale) = runs.sizes[:, None], np.add.reduceat(ones, starts), self.table()
-        after = (
-            f.take(left) + f.take(n - left) - np.add.reduceat(f.take(ones) + f.take(zeros), starts)
-        )
-        return left, 1 - after / (scale * n * self.impurity[nodes[runs.starts], None])
-
+    @cached_property
     def table(self) -> tuple[np.ndarray, float]:
         """f(n) for every count that can occur, as integers, and the scale that made them so."""
         counts = np.arange(self.samples.max() + 1)
@@ -121,9 +118,13 @@ class Entropy(ClassLevel):
 class Gini(ClassLevel):
     """n · G = n - Σ count² / n."""
 
-    def summarise(self, rows: np.ndarray, nodes: np.ndarray) -> None:
-        shares = self.count_classes(rows, nodes)
-        self.impurity = np.sum(shares * (1 - shares), axis=1)
+    def of_shares(self, shares: np.ndarray) -> np.ndarray:
+        return np.sum(shares * (1 - shares), axis=1)
+
+    def of_sides(self, sizes: Pair, counts: Pair, starts: np.ndarray) -> np.ndarray:
+        sides = zip(sizes, counts, strict=True)
+        left, right = (n - np.add.reduceat(c**2, starts) / np.maximum(n, 1) for n, c in sides)
+        return left + right
 
     def scorer(self, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Scorer:
         n = self.samples[nodes]
@@ -138,24 +139,17 @@ class Gini(ClassLevel):
 
         return score
 
-    def score_bits(
-        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
-    ) -> tuple[np.ndarray, np.ndarray]:
-        ones, zeros, starts = self.count_sides(bits, rows, nodes, runs)
-        n, left = runs.sizes[:, None], np.add.reduceat(ones, starts)
-        after = np.add.reduceat(ones**2, starts) / np.maximum(left, 1)
-        after += np.add.reduceat(zeros**2, starts) / np.maximum(n - left, 1)
-        return left, 1 - (n - after) / (n * self.impurity[nodes[runs.starts], None])
-
 
 class Variance(Level):
     """With y standardised in its node, a split removes (Σ_left y)² / (n_left · n_right) of it."""
 
-    def summarise(self, rows: np.ndarray, nodes: np.ndarray) -> None:
+    def __init__(self, targets: np.ndarray, rows: np.ndarray, nodes: np.ndarray) -> None:
+        super().__init__(targets, rows, nodes)
+
         def mean(values: np.ndarray) -> np.ndarray:
             return np.bincount(nodes, values) / self.samples
 
-        y = self.targets[rows]
+        y = targets[rows]
         low, high = np.full(len(self.samples), np.inf), np.full(len(self.samples), -np.inf)
         np.minimum.at(low, nodes, y)
         np.maximum.at(high, nodes, y)
@@ -170,20 +164,15 @@ class Variance(Level):
         self.impurity = variance * spread**2
         standardised = residuals / np.sqrt(np.where(self.is_pure, 1, variance))[nodes]
         self.scale = INTEGER_ROOM / self.samples.max()
-        self.steps = np.empty(len(self.targets), dtype=np.int64)
+        self.steps = np.empty(len(targets), dtype=np.int64)
         self.steps[rows] = np.rint(standardised * self.scale)
 
     def scorer(self, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Scorer:
         whole = self.scale**2 * runs.rank * np.maximum(self.samples[nodes] - runs.rank, 1)
         return lambda lines: runs.running_sum(self.steps.take(lines)).astype(float) ** 2 / whole
 
-    def score_bits(
-        self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def score_bits(self, bits: np.ndarray, rows: np.ndarray, nodes: np.ndarray, runs: Runs) -> Pair:
         left, steps = runs.count_ones(bits), self.steps.take(rows)
-        totals = np.array(
-            [np.add.reduceat(column * steps, runs.starts) for column in bits.T.copy()]
-        )
-        return left, (totals.T / self.scale) ** 2 / np.maximum(
-            left * (runs.sizes[:, None] - left), 1
-        )
+        sums = [np.add.reduceat(column * steps, runs.starts) for column in bits.T.copy()]
+        pairs = np.maximum(left * (runs.sizes[:, None] - left), 1)
+        return left, (np.array(sums).T / self.scale) ** 2 / pairs

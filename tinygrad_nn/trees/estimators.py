@@ -1,45 +1,35 @@
 """The classifier and the regressor, with scikit-learn's conventions but no need for it."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tinygrad_nn.data.reading import check_paired, read_column
+from tinygrad_nn.data.reading import Data, check_paired, read_column
 from tinygrad_nn.support import storage
 from tinygrad_nn.support.estimator import Estimator, not_fitted, r_squared
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.trees import saving
 from tinygrad_nn.trees.criteria import Entropy, Gini, Level, Variance
 from tinygrad_nn.trees.features import encode_rows, learn_features
-from tinygrad_nn.trees.growing import Limits, grow
-from tinygrad_nn.trees.nodes import Fitted, Node
+from tinygrad_nn.trees.growing import Settings, grow
+from tinygrad_nn.trees.nodes import Node
 from tinygrad_nn.trees.picture import describe_tree
+from tinygrad_nn.trees.structure import Structure
 from tinygrad_nn.viz.diagram import Diagram
 
 MAX_CLASSES = 1000  # every node keeps a count of each
 MAX_TARGET = 1e150  # its square must fit in a float64
 
 
-@dataclass(kw_only=True, eq=False)
-class DecisionTree(Estimator, ABC):
+class DecisionTree(Settings, Estimator, ABC):
     """What both kinds of tree share. Printing a fitted tree shows its rules."""
-
-    criterion: str
-    max_depth: int | None = None
-    min_samples_split: int | float = 2
-    min_samples_leaf: int | float = 1
-    min_impurity_split: float = 0.0
-    min_gain: float = 0.0
-    min_impurity_decrease: float = 0.0
-    random_state: Any = None  # for code written for scikit-learn: nothing here is random
 
     _criteria: ClassVar[dict[str, type[Level]]]
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: ArrayLike) -> Self:
         """Grow the tree. X is an array, a list of rows, a dict of columns or a data frame."""
         if self.criterion not in self._criteria:
             hint = suggest(str(self.criterion), self._criteria)
@@ -47,15 +37,13 @@ class DecisionTree(Estimator, ABC):
         criterion = self._criteria[self.criterion]
         features, named, codes = learn_features(X)
         targets, classes = self._targets(_read_y(X, y, rows=len(codes)))
-        limits = self._limits(rows=len(targets))
-        structure = grow(codes, features, targets, criterion, limits)
-        self.fitted_ = Fitted(structure, named, classes, criterion.__name__.lower())
+        arrays = grow(codes, features, targets, criterion, self)
+        self.fitted_ = Structure(features, named, classes, criterion.__name__.lower(), **arrays)
         return self
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Data) -> np.ndarray:
         """The number of the leaf that each row reaches: look it up with `node`."""
-        tree = self._tree
-        return tree.structure.leaves(encode_rows(X, tree.structure.features, tree.named))
+        return self._tree.leaves(encode_rows(X, self._tree.features, self._tree.named))
 
     def node(self, index: int) -> Node:
         """The node with this number. They count from 0 at the root, level by level."""
@@ -69,7 +57,7 @@ class DecisionTree(Estimator, ABC):
 
     @property
     def node_count(self) -> int:
-        return len(self._tree.structure.depth)
+        return len(self._tree.depth)
 
     def rules(self, max_depth: int | None = 20) -> str:
         """The tree as nested if and else, cut below `max_depth`."""
@@ -80,7 +68,7 @@ class DecisionTree(Estimator, ABC):
         return describe_tree(self.root, max_depth)
 
     def get_depth(self) -> int:
-        return int(self._tree.structure.depth.max())
+        return int(self._tree.depth.max())
 
     def get_n_leaves(self) -> int:
         return (self.node_count + 1) // 2
@@ -88,21 +76,20 @@ class DecisionTree(Estimator, ABC):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of Σ rows · gain over all the splits; zeros if nothing is gained."""
-        structure = self._tree.structure
-        splits = structure.left >= 0
-        gained = structure.samples[splits] * structure.of_splits(structure.gains)
-        totals = np.bincount(structure.feature[splits], gained, minlength=self.n_features_in_)
+        tree, splits = self._tree, self._tree.left >= 0
+        gained = tree.samples[splits] * tree.of_splits(tree.gains)
+        totals = np.bincount(tree.feature[splits], gained, minlength=self.n_features_in_)
         return totals / (totals.sum() or 1)
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._tree.structure.features)
+        return len(self._tree.features)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         if not self._tree.named:
             raise AttributeError("The columns given to fit had no names.")
-        return np.array([feature.name for feature in self._tree.structure.features], dtype=object)
+        return np.array([feature.name for feature in self._tree.features], dtype=object)
 
     def save(self, path: storage.FilePath) -> None:
         """Write one safetensors file, for `load_tree`. A failed save keeps the old file."""
@@ -119,7 +106,7 @@ class DecisionTree(Estimator, ABC):
         return self.rules() if hasattr(self, "fitted_") else repr(self)
 
     @property
-    def _tree(self) -> Fitted:
+    def _tree(self) -> Structure:
         if not hasattr(self, "fitted_"):
             raise not_fitted(self)
         return self.fitted_
@@ -127,28 +114,6 @@ class DecisionTree(Estimator, ABC):
     @abstractmethod
     def _targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """y as the criterion takes it, and the classes if there are any."""
-
-    def _limits(self, rows: int) -> Limits:
-        def number(name: str, kind: type = Real, least: int = 0) -> Any:
-            value = getattr(self, name)
-            if not (isinstance(value, kind) and value >= least):  # type: ignore[operator]
-                what = "whole number" if kind is Integral else "number"
-                raise ValueError(f"{name} must be a {what} of at least {least}, not {value!r}.")
-            return value
-
-        def row_count(name: str) -> int:
-            value = getattr(self, name)
-            is_share = isinstance(value, float | np.floating) and 0 < value <= 1
-            return math.ceil(value * rows) if is_share else number(name, Integral, least=1)
-
-        return Limits(
-            max_depth=math.inf if self.max_depth is None else number("max_depth", Integral),
-            min_samples_split=row_count("min_samples_split"),
-            min_samples_leaf=row_count("min_samples_leaf"),
-            min_impurity_split=number("min_impurity_split"),
-            min_gain=number("min_gain"),
-            min_impurity_decrease=number("min_impurity_decrease"),
-        )
 
 
 @dataclass(kw_only=True, eq=False)
@@ -168,20 +133,20 @@ class DecisionTreeClassifier(DecisionTree):
     _estimator_type = "classifier"
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> np.ndarray:
         """The labels seen in `fit`, sorted."""
-        return self._tree.classes
+        return np.asarray(self._tree.classes)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         """The commonest class in each row's leaf."""
-        return self.classes_[self._tree.structure.commonest[self.apply(X)]]
+        return self.classes_[self._tree.commonest[self.apply(X)]]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Data) -> np.ndarray:
         """Each class's share of each row's leaf, with columns in the order of `classes_`."""
-        counts = self._tree.structure.values[self.apply(X)]
+        counts = self._tree.values[self.apply(X)]
         return counts / counts.sum(axis=1, keepdims=True)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Data, y: ArrayLike) -> float:
         """Accuracy: the share of rows that are predicted right."""
         predicted = self.predict(X)
         labels = _read_y(X, y, rows=len(predicted))
@@ -214,11 +179,11 @@ class DecisionTreeRegressor(DecisionTree):
     _criteria = {"squared_error": Variance}
     _estimator_type = "regressor"
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         """The mean target in each row's leaf."""
-        return self._tree.structure.values[self.apply(X), 0]
+        return self._tree.values[self.apply(X), 0]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Data, y: ArrayLike) -> float:
         """R² = 1 - mean((y - prediction)²) / Var(y). For a constant y: 1 if exact, or else 0."""
         predicted = self.predict(X)
         targets, _ = self._targets(_read_y(X, y, rows=len(predicted)))
@@ -246,7 +211,7 @@ def load_tree(path: storage.FilePath) -> DecisionTreeClassifier | DecisionTreeRe
     return tree
 
 
-def _read_y(X: Any, y: Any, rows: int) -> np.ndarray:
+def _read_y(X: Data, y: ArrayLike, rows: int) -> np.ndarray:
     check_paired(X, y)
     column = read_column(y, "y")
     if len(column) != rows or rows == 0:

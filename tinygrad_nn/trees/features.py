@@ -1,15 +1,15 @@
 """The three kinds of feature: how each is coded as numbers, and how its tests read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.data.numbers import DataError, as_array
 from tinygrad_nn.data.reading import (
+    Data,
     is_categorical,
     named_columns,
     odd_text,
@@ -42,14 +42,14 @@ class Feature:
                 return read_cells(column.astype(float), where) if is_text else column
             except ValueError:
                 raise DataError(f"{where} held numbers in fit, not {odd_text(column)}.") from None
-        keys: list[Any] = self.categories
+        keys: Sequence[str | float] = self.categories
         if len(column) and not is_text:
             with suppress(ValueError):  # categories such as 1, 2 and 3 may come as numbers
-                keys = [float({"False": 0, "True": 1}.get(key, key)) for key in keys]
+                keys = [float({"False": 0, "True": 1}.get(key, key)) for key in self.categories]
             if keys is self.categories or len(set(keys)) < len(keys):
                 raise DataError(f"{where} held text in fit, but now holds numbers.")
-        cells, known = column.tolist(), {key: code for code, key in enumerate(keys)}
-        known = {_trimmed(key): code for key, code in known.items()} | known
+        cells, known = column.tolist(), {_trimmed(key): code for code, key in enumerate(keys)}
+        known |= {key: code for code, key in enumerate(keys)}  # an exact match comes first
         codes = {cell: known.get(cell, known.get(_trimmed(cell), -1)) for cell in set(cells)}
         return np.fromiter(map(codes.get, cells), np.int32)  # an unseen one's -1 passes no test
 
@@ -102,45 +102,38 @@ def of_kind(features: list[Feature], kind: str) -> np.ndarray:
     return np.array([feature.kind == kind for feature in features])
 
 
-def learn_features(X: Any) -> tuple[list[Feature], bool, np.ndarray]:
+def learn_features(X: Data) -> tuple[list[Feature], bool, np.ndarray]:
     """The features of X, whether X named them, and its codes as a (rows, features) table."""
     named = named_columns(X, "X")
     table = _unnamed(X, None) if named is None else named
     if isinstance(table, np.ndarray):
-        names, codes, features = [f"x{i}" for i in range(table.shape[1])], table, {}
+        features, codes = [Feature(f"x{i}", "continuous") for i in range(table.shape[1])], table
     else:
-        names, columns = list(table), _read(table)
-        features = {
-            name: _categorical(name, column, is_declared=is_categorical(table[name]))
-            for name, column in zip(names, columns, strict=True)
-            if column.dtype == object or is_categorical(table[name])
-        }
-        known = [features.get(name, Feature(name, "continuous")) for name in names]
-        codes = _encode(known, columns)
-    if not names:
+        columns = list(map(_read, table, table.values()))
+        features = list(map(_learn, table, columns, map(is_categorical, table.values())))
+        codes = _encode(features, columns)
+    if not features:
         raise DataError("X needs one or more columns.")
-    is_binary = ((codes == 0) | (codes == 1)).all(axis=0)
-    kinds = np.where(is_binary, "binary", "continuous").tolist()
-    found = [features.get(n) or Feature(n, kind) for n, kind in zip(names, kinds, strict=True)]
-    return found, named is not None, np.ascontiguousarray(codes)
+    for column in np.flatnonzero(((codes == 0) | (codes == 1)).all(axis=0)):
+        if features[column].kind == "continuous":
+            features[column].kind = "binary"
+    return features, named is not None, np.ascontiguousarray(codes)
 
 
-def encode_rows(X: Any, features: list[Feature], named: bool) -> np.ndarray:
+def encode_rows(X: Data, features: list[Feature], named: bool) -> np.ndarray:
     """The codes of new rows. Names are matched if fit saw names; a dict has nothing else."""
-    by_name = named or isinstance(X, Mapping)
-    table: Any = named_columns(X, "X", [f.name for f in features] if by_name else None)
-    table = _unnamed(X, len(features)) if table is None else table
+    names = [feature.name for feature in features]
+    columns = named_columns(X, "X", names if named or isinstance(X, Mapping) else None)
+    table = _unnamed(X, len(names)) if columns is None else columns
     width = len(table) if isinstance(table, dict) else table.shape[1]
-    if width != len(features):
-        raise DataError(f"X has {width} features, but the tree was fitted on {len(features)}.")
+    if width != len(names):
+        raise DataError(f"X has {width} features, but the tree was fitted on {len(names)}.")
     if isinstance(table, dict):
-        return _encode(
-            features, _read(dict(zip([f.name for f in features], table.values(), strict=True)))
-        )
-    return _encode(features, list(table.T)) if any(f.categories for f in features) else table
+        return _encode(features, list(map(_read, names, table.values())))
+    return _encode(features, table.T) if any(f.categories for f in features) else table
 
 
-def _unnamed(X: Any, width: int | None) -> np.ndarray | dict[str, Any]:
+def _unnamed(X: Data, width: int | None) -> np.ndarray | dict[str, Data]:
     """A checked table of numbers, or else the columns one by one.
 
     A 1-D X is one column, unless the tree is known to have a `width` of more: then it is one row.
@@ -165,15 +158,18 @@ def _restored(column: np.ndarray) -> np.ndarray:
     return np.where(column == "nan", np.nan, column)
 
 
-def _read(table: dict[str, Any]) -> list[np.ndarray]:
-    return [read_column(column, f"X's column {name!r}") for name, column in table.items()]
+def _read(name: str, column: Data) -> np.ndarray:
+    return read_column(column, f"X's column {name!r}")
 
 
-def _encode(features: list[Feature], columns: list[np.ndarray]) -> np.ndarray:
+def _encode(features: list[Feature], columns: Iterable[np.ndarray]) -> np.ndarray:
     return np.array(list(map(Feature.encode, features, columns))).T
 
 
-def _categorical(name: str, column: np.ndarray, is_declared: bool) -> Feature:
+def _learn(name: str, column: np.ndarray, is_declared: bool) -> Feature:
+    """Text makes a column categorical; so does declaring it, with pandas's `category`."""
+    if column.dtype != object and not is_declared:
+        return Feature(name, "continuous")
     categories = [str(value) for value in sorted(set(map(_trimmed, set(column.tolist()))))]
     if not is_declared and _are_quantities(categories):
         raise DataError(
@@ -184,7 +180,7 @@ def _categorical(name: str, column: np.ndarray, is_declared: bool) -> Feature:
     return Feature(name, "categorical", categories)
 
 
-def _trimmed(cell: Any) -> Any:
+def _trimmed(cell: str | float) -> str | float:
     """Files often have a space after each comma, which is no part of the category."""
     return cell.strip() if isinstance(cell, str) else cell
 

@@ -1,18 +1,17 @@
 """The lecture's formulas, for working a split out by hand."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinygrad_nn.data.reading import check_paired, read_column
 
 
-def entropy_of_shares(shares: np.ndarray) -> Any:
+def entropy_of_shares(shares: np.ndarray) -> np.ndarray:
     """H = Σ p · log₂(1/p) along the last axis, where a share of 0 adds nothing."""
     return 0.0 - np.sum(shares * np.log2(np.where(shares > 0, shares, 1)), axis=-1)
 
 
-def binary_entropy(p: Any) -> Any:
+def binary_entropy(p: ArrayLike) -> np.ndarray:
     """H(p) = -p · log₂(p) - (1 - p) · log₂(1 - p), for a share p or an array of them.
 
     >>> binary_entropy([0, 0.5, 1]).tolist()
@@ -25,7 +24,7 @@ def binary_entropy(p: Any) -> Any:
     return entropy_of_shares(np.stack([p, 1 - p], axis=-1))
 
 
-def entropy(y: Any) -> float:
+def entropy(y: ArrayLike) -> float:
     """H = -Σ p · log₂(p) in bits, where p is each label's share of `y`. No labels give 0.
 
     >>> entropy(["cat", "cat", "dog", "fox"])
@@ -39,7 +38,7 @@ def entropy(y: Any) -> float:
     return float(entropy_of_shares(counts / counts.sum()))
 
 
-def information_gain(y: Any, goes_left: Any) -> float:
+def information_gain(y: ArrayLike, goes_left: ArrayLike) -> float:
     """H(y) - (w_left · H(left) + w_right · H(right)), where w is a side's share of the rows.
 
     >>> information_gain(["cat", "cat", "dog", "dog"], goes_left=[1, 1, 0, 0])
@@ -57,7 +56,7 @@ def information_gain(y: Any, goes_left: Any) -> float:
     return max(0.0, entropy(labels) - remaining)
 
 
-def one_hot(column: Any) -> np.ndarray:
+def one_hot(column: ArrayLike) -> np.ndarray:
     """A column of k categories as k columns of 0 and 1, in the order of `np.unique(column)`.
 
     >>> one_hot(["pointy", "floppy", "oval", "pointy"]).tolist()

@@ -1,22 +1,13 @@
 """A fitted tree as people read it: node by node, and as rules."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tinygrad_nn.support.text import table
 from tinygrad_nn.trees.structure import Stop, Structure
 
-
-@dataclass(eq=False)
-class Fitted:
-    """Everything that `fit` learns."""
-
-    structure: Structure
-    named: bool  # whether the features' names came with the data
-    classes: np.ndarray | None  # None for a regression tree
-    impurity_name: str
+Label = str | int | float
 
 
 class Split(NamedTuple):
@@ -38,30 +29,25 @@ class Node:
     `stop_reason`: why a leaf was not split; None elsewhere.
     """
 
-    def __init__(self, tree: Fitted, index: int) -> None:
-        self._tree = tree
-        structure = tree.structure
-        self.index = index
-        self.depth = int(structure.depth[index])
-        self.samples = int(structure.samples[index])
-        self.impurity = float(structure.impurity[index])
-        self.impurity_name = tree.impurity_name
-        self.stop_reason = Stop.WORDS[structure.stop[index]]
+    def __init__(self, tree: Structure, index: int) -> None:
+        self._tree, self.index = tree, index
+        self.depth, self.samples = int(tree.depth[index]), int(tree.samples[index])
+        self.impurity, self.impurity_name = float(tree.impurity[index]), tree.impurity_name
+        self.stop_reason = Stop.WORDS[tree.stop[index]]
         self.is_leaf = self.stop_reason is not None
-        split = None if self.is_leaf else self._split(structure.feature[index])
+        split = None if self.is_leaf else self._split(tree.feature[index])
         self.test = split.test if split else None
         self.gain = split.gain if split else None
-        values = structure.values[index]
-        self.counts: dict[Any, int] | None = None
-        self.prediction: Any = values.item(0)
+        self.counts: dict[Label, int] | None = None
+        self.prediction: Label = tree.values.item(index, 0)
         if tree.classes is not None:
-            self.counts = dict(zip(tree.classes.tolist(), values.tolist(), strict=True))
-            self.prediction = tree.classes.item(structure.commonest[index])
+            self.counts = dict(zip(tree.classes.tolist(), tree.values[index].tolist(), strict=True))
+            self.prediction = tree.classes.item(tree.commonest[index])
 
     @property
     def children(self) -> list["Node"]:
         """The left ("yes") and right ("no") child, or nothing at a leaf."""
-        left = int(self._tree.structure.left[self.index])
+        left = int(self._tree.left[self.index])
         return [] if self.is_leaf else [Node(self._tree, left), Node(self._tree, left + 1)]
 
     @property
@@ -75,11 +61,9 @@ class Node:
     @property
     def candidates(self) -> list[Split]:
         """Each feature's best split here. Empty if a rule stopped the node before the search."""
-        structure = self._tree.structure
-        if structure.line[self.index] < 0:
-            return []
-        gains = structure.gains[structure.line[self.index]]
-        return [self._split(feature) for feature in np.flatnonzero(~np.isnan(gains)).tolist()]
+        line = self._tree.line[self.index]
+        has_split = ~np.isnan(self._tree.gains[line]) if line >= 0 else []
+        return [self._split(column) for column in np.flatnonzero(has_split).tolist()]
 
     def rules(self, max_depth: int | None = 20) -> str:
         """The tree from here down as nested if and else, cut `max_depth` levels below."""
@@ -117,10 +101,9 @@ class Node:
         return "\n".join(lines)
 
     def _split(self, column: int) -> Split:
-        structure = self._tree.structure
-        feature, cell = structure.features[column], (structure.line[self.index], column)
-        test = feature.test(structure.thresholds.item(cell))
-        return Split(feature.name, test, structure.gains.item(cell))
+        feature, cell = self._tree.features[column], (self._tree.line[self.index], column)
+        test = feature.test(self._tree.thresholds.item(cell))
+        return Split(feature.name, test, self._tree.gains.item(cell))
 
     def _action(self) -> str:
         if not self.is_leaf:

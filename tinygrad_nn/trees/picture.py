@@ -1,9 +1,8 @@
 """A fitted tree as a diagram, for `tn.draw`."""
 
 from collections import deque
-from typing import Any
 
-from tinygrad_nn.trees.nodes import Node
+from tinygrad_nn.trees.nodes import Label, Node
 from tinygrad_nn.viz import colors
 from tinygrad_nn.viz.diagram import Arrow, Box, Diagram, Row
 from tinygrad_nn.viz.numbers import number
@@ -57,7 +56,7 @@ def _box(node: Node) -> Box:
     return Box(f"predict {node.prediction}", rows=rows, fill=fill, bar=bar)
 
 
-def _count_rows(counts: dict[Any, int]) -> list[Row]:
+def _count_rows(counts: dict[Label, int]) -> list[Row]:
     """A coloured row for each class that is present, or for the commonest if there are many."""
     present = [label for label, count in counts.items() if count]
     listed = sorted(present, key=counts.__getitem__, reverse=True)[:MAX_LISTED]

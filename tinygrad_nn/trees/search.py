@@ -46,11 +46,9 @@ class Search:
         side, kept = np.zeros(len(self.codes), dtype=np.int8), len(left) + len(right)
         side[left], side[right] = 1, 2
         for block in _blocks(*self.order.shape):
-            lines = self.order[block].ravel()
-            sides = side.take(lines)
-            halves = [
-                lines.compress(sides == k).reshape(len(self.order[block]), -1) for k in (1, 2)
-            ]
+            lines = np.ascontiguousarray(self.order[block])
+            sides = side.take(lines).ravel()
+            halves = [lines.compress(sides == k).reshape(len(lines), -1) for k in (1, 2)]
             self.order[block, :kept] = np.concatenate(halves, axis=1)
         self.order = self.order[:, :kept]
 
