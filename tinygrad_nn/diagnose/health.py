@@ -11,8 +11,9 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.autograd.walk import Gradients, backpropagate, unit_seed
 from tinygrad_nn.data.dataset import batches
-from tinygrad_nn.nn import examples
-from tinygrad_nn.nn.heads import heads_for
+from tinygrad_nn.nn.reading.features import read_features
+from tinygrad_nn.nn.reading.heads import heads_for
+from tinygrad_nn.nn.reading.trials import first_output
 from tinygrad_nn.support.text import table
 
 BATCH = 256
@@ -100,7 +101,7 @@ def probing(model: nn.Model) -> Iterator[list[Probe]]:
 @setting(recording, True)
 def examine(twin: nn.Model, X: Any, y: Any = None) -> list[Probe]:
     """Run the examples forward, and with `y` backward. Give it a copy of the model."""
-    data = examples.features(twin, X) if y is None else twin.read_examples(X, y)
+    data = read_features(twin, X) if y is None else twin.read_examples(X, y)
     with probing(twin) as probes:
         for rows in batches(range(len(data)), BATCH):
             x, *labels = [data[rows]] if y is None else data[rows]
@@ -125,5 +126,5 @@ def layer_health(model: nn.Model, X: Any, y: Any = None) -> Health:
     """
     if not isinstance(model, nn.Model):
         raise TypeError(f"layer_health looks inside a network, not a {type(model).__name__}.")
-    examples.first_output(model, examples.features(model, X))  # builds it
+    first_output(model, read_features(model, X))  # builds it
     return Health(probe.health() for probe in examine(model.copy_with({}), X, y))

@@ -19,10 +19,10 @@ from tinygrad_nn.diagnose.errors import METRICS, measure
 from tinygrad_nn.diagnose.splitting import count_rows
 from tinygrad_nn.diagnose.verdict import ASSUMED_ZERO, bias_variance
 from tinygrad_nn.diagnose.views import LETTERS, Examples
-from tinygrad_nn.nn import examples
 from tinygrad_nn.nn.callbacks import Logs
 from tinygrad_nn.nn.component import number, on_trial
 from tinygrad_nn.nn.model import Data
+from tinygrad_nn.nn.reading.features import read_features
 from tinygrad_nn.support.progress import is_notebook
 from tinygrad_nn.support.storage import FilePath
 from tinygrad_nn.viz import colors
@@ -282,7 +282,7 @@ def _read(model: nn.Model, X: Data, y: Data) -> Examples:
             return _sample(twin.read_examples(X, y))
     check_paired(X, y)
     targets = read(y, "y", np.dtype(model.dtype), model.target_columns)
-    x = examples.features(model, X, len(targets))
+    x = read_features(model, X, len(targets))
     count_rows((x.arrays[0], targets))
     return _sample(Dataset((x.nest, targets), [x.dtypes, targets.dtype]))
 

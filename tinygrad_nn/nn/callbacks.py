@@ -3,7 +3,7 @@
 import inspect
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -26,7 +26,7 @@ class History:
     def __init__(self) -> None:
         self.history: dict[str, list[float]] = {"loss": []}
         self.epoch: list[int] = []
-        self.engine = ""
+        self.engine = "eager"
         self.why_eager: str | None = None  # what kept "auto" from compiling the model
         self.diverged = False  # whether training stopped at a loss that was not finite
 
@@ -75,13 +75,18 @@ class Callbacks:
     """The callbacks of one `fit`. They are told of each event while training is `paused`."""
 
     def __init__(
-        self, callbacks: list[Callback], model: Any, paused: Callable[[], AbstractContextManager]
+        self,
+        given: Iterable[Callback] | Callback | None,
+        model: Any,
+        data: list[Dataset],
+        paused: Callable[[], AbstractContextManager],
     ) -> None:
         self._listeners: dict[str, list[Callable[..., None]]] = {event: [] for event in EVENTS}
-        for callback in callbacks:
+        for callback in [given] if isinstance(given, Callback) else given or []:
             if not isinstance(callback, Callback):
                 raise TypeError(f"A callback is an instance of nn.Callback, not {callback!r}.")
             callback.model = model
+            callback.see_data(*data)
             for name in dir(callback):
                 if name.startswith("on_") and callable(method := getattr(callback, name)):
                     if (event := OLDER_NAMES.get(name, name)) not in EVENTS:
@@ -89,7 +94,7 @@ class Callbacks:
                     if getattr(method, "__func__", method) is not vars(Callback)[event]:
                         self._listeners[event].append(method)
         self.hear_batches = any(self._listeners[event] for event in OLDER_NAMES.values())
-        self.history, self._paused = History(), paused
+        self._paused = paused
 
     def tell(self, event: str, *details: object) -> None:
         if self._listeners[event]:

@@ -6,17 +6,18 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.checking import Report, gradcheck
 from tinygrad_nn.dispatch import value_of
+from tinygrad_nn.nn.reading.examples import read_examples
 from tinygrad_nn.nn.steps import Learner
 
 
 def check_model(model: Learner, x: Any, y: Any, **options: Any) -> Report:
-    model.read_examples(x, y)  # builds the model, if need be
+    read_examples(model, x, y)  # builds the model, if need be
     wide = model.copy_with(
         {w: Tensor(w.value, w.requires_grad, w.name, "float64") for w in model.weights}
     )
     for layer in wide.walk():
         layer.dtype = "float64"
-    data = wide.read_examples(x, y)
+    data = read_examples(wide, x, y)
     batch = data[range(len(data))]
     x, y = batch if isinstance(batch, tuple) else (batch, None)
 

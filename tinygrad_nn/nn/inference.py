@@ -5,10 +5,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tinygrad_nn.data.dataset import Dataset
-from tinygrad_nn.nn import examples
 from tinygrad_nn.nn.compiled.runner import STEPS_TO_REPAY_RECORDING, runner_for
 from tinygrad_nn.nn.component import whole_number
-from tinygrad_nn.nn.fit import Job, Runner
+from tinygrad_nn.nn.reading import features, trials
+from tinygrad_nn.nn.runner import Job, Runner
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 
@@ -26,32 +26,30 @@ def batch_size_for(model: Learner, x: Dataset, usual: int = 32) -> int:
         return usual
     key = [part.shape[1:] for part in x.arrays], [id(layer) for layer in model.walk()]
     if _widest.get(model, (None,))[0] != key:
-        _widest[model] = key, examples.entries_per_example(model, x)
+        _widest[model] = key, trials.entries_per_example(model, x)
     widest = _widest[model][1]
     least = 256 if widest <= 4096 else min(32, MOST_ENTRIES // widest)
     return max(least, ENOUGH_ENTRIES // widest, 1)
 
 
-def start(
-    step: str, model: Learner, data: Dataset, x: Dataset, size: int | None
-) -> tuple[Runner, Job]:
-    """What to run, and with what: a few batches are not worth recording."""
+def start(step: str, model: Learner, data: Dataset, size: int | None) -> Runner:
+    """The runner for one pass. A few batches are not worth recording."""
+    x = features.inputs_of(data)
     if size is None:
-        size = (
-            batch_size_for(model, x) if len(x) > 32 or sum(a.size for a in x.arrays) > 4096 else 32
-        )
+        is_tiny = len(x) <= 32 and sum(part.size for part in x.arrays) <= 4096
+        size = 32 if is_tiny else batch_size_for(model, x)
     job = Job(step, data, whole_number("batch_size", size))
     if len(data) // job.batch_size < STEPS_TO_REPAY_RECORDING:
-        return Runner(model), job
+        return Runner(model, [job])
     if model.has_call:
-        examples.first_output(model, x)  # builds the model, and lets its layers check real values
-    return runner_for(model, [job]), job
+        trials.first_output(model, x)  # builds the model, and lets its layers check real values
+    return runner_for(model, [job])
 
 
-def predictions(model: Learner, x: Dataset, batch_size: int | None) -> Nest:
-    runner, job = start("predict_step", model, x, x, batch_size)
+def predictions(model: Learner, x: Dataset, batch_size: int | None = None) -> Nest:
+    runner = start("predict_step", model, x, batch_size)
     outputs = None
-    for rows in runner.batches(job, range(len(x))):
+    for rows in runner.batches(runner.jobs[0], range(len(x))):
         batch = runner.run(model.predict_step, x, rows)
         parts = leaves(batch)
         if any(np.shape(part)[:1] != (len(rows),) for part in parts):

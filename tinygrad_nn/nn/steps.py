@@ -9,40 +9,27 @@ from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd import Tensor, no_grad
 from tinygrad_nn.autograd.walk import backpropagate, unit_seed
-from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.data.reading import check_paired, read
 from tinygrad_nn.dispatch import DuckArray, value_of
-from tinygrad_nn.nn import examples
 from tinygrad_nn.nn.component import takes
-from tinygrad_nn.nn.heads import Heads, heads_for, read_labelled
 from tinygrad_nn.nn.layers import Layer
 from tinygrad_nn.nn.layers.inputs import as_input
-from tinygrad_nn.nn.losses import Loss
 from tinygrad_nn.nn.metrics import Score, StepLogs
 from tinygrad_nn.nn.optimizers import Optimizer
 from tinygrad_nn.nn.outputs import Answers
-from tinygrad_nn.support.nested import Nest, leaves, map_leaves
+from tinygrad_nn.nn.reading.features import parts_of, with_batch_axis
+from tinygrad_nn.nn.reading.heads import Heads, has_heads, heads_for
+from tinygrad_nn.support.nested import Nest, map_leaves
 
 
 class Learner(Layer):
     """A layer with a loss, an optimiser and metrics. `Model` adds `compile`, `fit` and the rest."""
 
+    # What `compile` chose.
     loss: Nest  # a Loss; or a list or dict, with one for each output; or None
     optimizer: Optimizer
     metrics: Sequence[Any] = ()  # Metrics; or with several outputs, their `Figure`s
-    answers = Answers(one_class=False)  # how the metrics read the outputs; see `read_examples`
-    # For several outputs: what `compile` was given, and that sorted by output. See heads.py.
-    weights_of_losses: Nest = None
-    output_metrics: Nest = None
-    output_heads: Heads | None = None
-    has_call = True  # a model with a `train_step` of its own can do without
     engine = "auto"
-    stop_training = False
-    target_columns: list[str] | None = None
-    is_model = True
-    # Shuffling and dropout have a stream of their own, saved so that training can resume.
-    generator: np.random.Generator | None = None
-    generator_origin: np.random.Generator | None = None
 
     def train_step(self, data: Nest) -> StepLogs:
         """Forward, backward and update, on x, (x, y) or (x, y, sample_weight). Yours to replace."""
@@ -84,15 +71,14 @@ class Learner(Layer):
         -6.0
         """
         if y_pred is None:
-            y_pred = self(examples.with_batch_axis(self, x, y), training=training)
-        if self._has_heads(y_pred):
-            check_paired(*examples.parts_of(x, y, sample_weight))
-            terms = [*self._heads_of(y_pred).losses(self, y, y_pred, sample_weight), *self.losses]
-            if not terms:
-                raise ValueError("There is no loss. Give one to compile, or use add_loss in call.")
-            return sum(terms[1:], terms[0])
-        if not isinstance(y, (np.ndarray, DuckArray)):
-            check_paired(*examples.parts_of(x, y, sample_weight))
+            y_pred = self(with_batch_axis(self, x, y), training=training)
+        if has_heads(self, y_pred):  # several outputs, each with its own loss
+            check_paired(*parts_of(x, y, sample_weight))
+            return (self.output_heads or heads_for(self, y_pred)).total(
+                self, y, y_pred, sample_weight
+            )
+        if not isinstance(y, (np.ndarray, DuckArray)):  # a list or a data frame
+            check_paired(*parts_of(x, y, sample_weight))
             y = read(y, "y", np.dtype(self.dtype), self.target_columns)
         return sum(self.losses, self.loss(y, y_pred, sample_weight))
 
@@ -101,46 +87,30 @@ class Learner(Layer):
     ) -> dict[str, Score]:
         """Each metric's share for one batch, by name. Sample weights do not count in metrics."""
         with no_grad():
-            if self._has_heads(y_pred):
-                return self._heads_of(y_pred).scores(y, y_pred, sample_weight)
+            if has_heads(self, y_pred):
+                return (self.output_heads or heads_for(self, y_pred)).scores(
+                    y, y_pred, sample_weight
+                )
             return {m.name: m.score(value_of(y), y_pred, self.answers) for m in self.metrics}
 
-    def _has_heads(self, y_pred: Nest) -> bool:
-        """Whether there is more to it than one loss on one output."""
-        is_simple = isinstance(self.loss, Loss) and isinstance(y_pred, Tensor)
-        return not is_simple or self.weights_of_losses is not None or self.output_heads is not None
+    # The rest is for the plumbing in `reading/`, `saving/` and `compiled/`.
 
-    def _heads_of(self, y_pred: Nest) -> Heads:
-        return self.output_heads or heads_for(self, y_pred)
-
-    def read_examples(
-        self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None
-    ) -> Dataset:
-        """Check a whole data set against this model, its loss and its metrics, before any step."""
-        inputs = examples.features(self, x, examples.rows_in(y))
-        outputs = examples.first_output(self, inputs) if self.has_call else None
-        if y is None:
-            is_as_written = all(getattr(type(self), name) is vars(Learner)[name] for name in _USE_Y)
-            if is_as_written and leaves([self.loss or [], list(self.metrics)]):
-                raise ValueError("The loss and metrics need targets: give y as well as X.")
-            if sample_weight is not None or class_weight is not None:
-                raise ValueError("sample_weight and class_weight need targets y.")
-            return inputs
-        check_paired(*examples.parts_of(x, y, sample_weight))
-        heads = heads_for(self, outputs)
-        if self._has_heads(outputs) or isinstance(self.output_metrics, dict):
-            self.output_heads, self.metrics = heads, heads.figures()
-        else:
-            self.answers = heads.judged[0].answers
-        return read_labelled(self, heads, inputs, outputs, y, sample_weight, class_weight)
+    is_model = has_call = True  # a model with a `train_step` of its own can do without a `call`
+    stop_training = False
+    answers = Answers(one_class=False)  # how the metrics read the outputs
+    # For several outputs: what `compile` was given, and that sorted by output.
+    weights_of_losses: Nest = None
+    output_metrics: Nest = None
+    output_heads: Heads | None = None
+    target_columns: list[str] | None = None
+    # Shuffling and dropout have a stream of their own, saved so that training can resume.
+    generator: np.random.Generator | None = None
+    generator_origin: np.random.Generator | None = None
 
     def __init_subclass__(cls) -> None:
         for name in {"train_step", "test_step"} & vars(cls).keys():
             setattr(cls, name, _given_tensors(vars(cls)[name]))
         super().__init_subclass__()
-
-
-_USE_Y = ("train_step", "compute_loss")
 
 
 def _given_tensors(step: Callable[..., StepLogs]) -> Callable[..., StepLogs]:

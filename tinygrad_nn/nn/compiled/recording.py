@@ -17,11 +17,11 @@ from tinygrad_nn.compiler.plan.side_by_side import SideBySide
 from tinygrad_nn.compiler.rehearsal import LEFTOVERS, Patience, Rehearsal, Unsettled, remembered
 from tinygrad_nn.compiler.trace.tracer import Item, Tracer
 from tinygrad_nn.dispatch import Array
-from tinygrad_nn.nn.fit import Job
 from tinygrad_nn.nn.layers import Embedding
 from tinygrad_nn.nn.layers.holder import added_losses
 from tinygrad_nn.nn.losses import FunctionLoss
 from tinygrad_nn.nn.metrics import Mean, as_scores
+from tinygrad_nn.nn.runner import Job
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves, with_leaves
 

@@ -18,9 +18,9 @@ from tinygrad_nn.compiler.plan.recording import Plan
 from tinygrad_nn.compiler.rehearsal import LOCK, Patience, Unsettled
 from tinygrad_nn.data.dataset import Dataset, Rows, batches
 from tinygrad_nn.nn.compiled.recording import Recording, Setup, UnevenSteps
-from tinygrad_nn.nn.fit import Job, Runner, Snapshot, Step
 from tinygrad_nn.nn.layers.recurrent import Recurrent
 from tinygrad_nn.nn.metrics import as_scores
+from tinygrad_nn.nn.runner import Job, Runner, Snapshot, Step
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support.nested import Nest, map_leaves
 
@@ -40,9 +40,11 @@ def runner_for(model: Learner, jobs: list[Job]) -> Runner:
     # Most steps are recorded in milliseconds, but a recurrent layer's grows with its sequences.
     is_long = any(isinstance(layer, Recurrent) for layer in model.walk())
     is_brief = model.engine == "auto" and is_long and steps < STEPS_TO_REPAY_RECORDING
-    runner = Runner(model) if model.engine == "eager" or is_brief else CompiledRunner(model, jobs)
+    runner = (Runner if model.engine == "eager" or is_brief else CompiledRunner)(model, jobs)
     if is_brief:
-        runner.why_eager = "So few steps of a recurrent layer would not repay recording one."
+        runner.history.why_eager = (
+            "So few steps of a recurrent layer would not repay recording one."
+        )
     return runner
 
 
@@ -64,7 +66,8 @@ class CompiledRunner(Runner):
     """Keeps the model's Tensors in vectors of its own. What it cannot replay, it runs eagerly."""
 
     def __init__(self, model: Learner, jobs: list[Job]) -> None:
-        self.model, self._jobs, self._patience = model, jobs, Patience()
+        super().__init__(model, jobs)
+        self._patience = Patience()
         self._setup: Setup | None = None
         self._batches: dict[Hashable, Batches] = {}  # by data set and batch size
         self._news: dict[Effects, None] = {}  # of replays, for the model's Tensors
@@ -75,10 +78,12 @@ class CompiledRunner(Runner):
     def take_state(self) -> None:
         if self._setup and self._setup.holds():
             return self._mirror.take()
-        old, self._setup, self.engine, self._is_unsettled = self._setup, None, "eager", False
+        old, self._setup, self._is_unsettled = self._setup, None, False
+        self.history.engine = "eager"
         is_named = self.model.engine not in ("auto", "eager")
         if self._patience.left <= 0 and not is_named:
-            self.why_eager = old.guard.keeps_changing("A callback") if old else self.why_eager
+            if old:
+                self.history.why_eager = old.guard.keeps_changing("A callback")
             return None
         try:
             with LOCK:
@@ -87,7 +92,7 @@ class CompiledRunner(Runner):
                 except UnevenSteps:
                     self._prepare(old, shares_counts=False)
         except NotReplayable as reason:
-            self.why_eager = str(reason)
+            self.history.why_eager = str(reason)
             self._is_unsettled = isinstance(reason, Unsettled) and self._tries > 0
             if is_named and not self._is_unsettled:
                 raise ValueError(
@@ -97,18 +102,18 @@ class CompiledRunner(Runner):
 
     def _prepare(self, old: Setup | None, shares_counts: bool) -> None:
         self._patience.spend(Patience.TO_GUARD)
-        setup = Setup(self.model, self._jobs[0].step, shares_counts)
+        setup = Setup(self.model, self.jobs[0].step, shares_counts)
         if old and old.key == setup.key:
             self._mirror.reflect(setup.tensors)
         else:
             self._start(setup)
         self._mirror.take()
-        self._setup, self.why_eager = setup, None
-        self.engine = min(alike.engine for alike in self._batches.values())  # numba, if any is
+        self._setup, self.history.why_eager = setup, None
+        self.history.engine = min(x.engine for x in self._batches.values())  # numba, if any is
 
     def _start(self, setup: Setup) -> None:
         recordings, work = {}, Counter[Plan]()
-        for job in self._jobs:
+        for job in self.jobs:
             count = len(job.data) // job.batch_size + 1
             for rows in batches(range(len(job.data)), job.batch_size, count, job.fewest_rows):
                 size = _size_of(rows, job.batch_size)
@@ -133,7 +138,7 @@ class CompiledRunner(Runner):
 
     def run(self, step: Step, data: Dataset, rows: Rows) -> Nest:
         """The result of these batches, as if they were one."""
-        job = self._jobs[data is not self._jobs[0].data]
+        job = self.jobs[data is not self.jobs[0].data]
         size = _size_of(rows, job.batch_size)
         if self._setup and self._setup.afterwards:  # these are unguarded, and may use the model
             self.take_state()

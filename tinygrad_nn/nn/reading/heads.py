@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.data.reading import read
 from tinygrad_nn.dispatch import DuckArray, value_of
-from tinygrad_nn.nn import examples
 from tinygrad_nn.nn.losses import Loss, unaided
 from tinygrad_nn.nn.metrics import Fraction, Metric, Score
 from tinygrad_nn.nn.outputs import Answers
@@ -85,6 +83,11 @@ class Heads(NamedTuple):
                 terms.append(head.weight * head.loss(targets, output, weights))
         return terms
 
+    def total(self, model: Any, y: Nest, y_pred: Nest, sample_weight: Nest) -> Tensor:
+        if not (terms := [*self.losses(model, y, y_pred, sample_weight), *model.losses]):
+            raise ValueError("There is no loss. Give one to compile, or use add_loss in call.")
+        return sum(terms[1:], terms[0])
+
     def read(self, model: Any, head: Head, targets: Any) -> np.ndarray:
         """One head's targets as an array, with a frame's columns in the order that was learned."""
         name = self.name_of_targets(head)
@@ -116,6 +119,12 @@ class Heads(NamedTuple):
         return {figure.name: scores[figure.name] for figure in self.figures()}
 
 
+def has_heads(model: Any, y_pred: Nest) -> bool:
+    """Whether there is more to it than one loss on one output."""
+    is_simple = isinstance(model.loss, Loss) and isinstance(y_pred, Tensor)
+    return not is_simple or model.weights_of_losses is not None or model.output_heads is not None
+
+
 def heads_for(model: Any, outputs: Nest) -> Heads:
     """What `compile` was given, by output. `outputs` is None for a model with no `call`."""
     if model.layer_graph:
@@ -124,17 +133,14 @@ def heads_for(model: Any, outputs: Nest) -> Heads:
         names = [model.chain[-1].name]
     else:
         names = ["_".join(map(str, path)) for path, _ in paths(outputs)]
-        names = (
-            names if isinstance(outputs, dict) else [f"output_{n + 1}" for n in range(len(names))]
-        )
+        if not isinstance(outputs, dict):
+            names = [f"output_{n + 1}" for n in range(len(names))]
     heads = Heads(names, isinstance(outputs, dict), [])
     is_simple = not (names[1:] or model.output_heads or isinstance(model.output_metrics, dict))
     chosen = list(model.metrics) if is_simple else model.output_metrics
     metrics = heads.split(chosen or None, "metrics", is_shared=not names[1:])
-    losses, weights = (
-        heads.split(model.loss, "loss"),
-        heads.split(model.weights_of_losses, "loss_weights"),
-    )
+    losses = heads.split(model.loss, "loss")
+    weights = heads.split(model.weights_of_losses, "loss_weights")
     for name, output in zip(names, leaves(outputs), strict=True):
         loss, own = losses[name], leaves(metrics[name] or [])
         if loss or own:
@@ -148,56 +154,6 @@ def heads_for(model: Any, outputs: Nest) -> Heads:
     order = [*model.loss, *names] if isinstance(model.loss, dict) else names  # as in Keras
     heads.judged.sort(key=lambda head: order.index(head.name))
     return heads
-
-
-def read_labelled(
-    model: Any, heads: Heads, x: Dataset, outputs: Nest, y: Any, weights: Any, by_class: Any
-) -> Dataset:
-    """The data set of (x, y) or (x, y, weights), checked against each head."""
-    is_weighted, is_alone = weights is not None or by_class is not None, not heads.names[1:]
-    if by_class is not None and not is_alone:
-        raise ValueError("class_weight is for one output. Give each output a sample_weight.")
-    read_y, read_weights = {}, {}
-    for head, given, output, own in (
-        heads.paired(y, outputs, weights) if outputs is not None else ()
-    ):
-        name, part = heads.name_of_targets(head), heads.read(model, head, given)
-        if len(part) != len(x):
-            raise ValueError(
-                f"X has {len(x)} rows, but {name} has {len(part)}. Each row is one example."
-            )
-        loss = head.loss or Loss()
-        try:
-            if head.loss:
-                part = examples.targets(model, x, heads.names.index(head.name), loss, part, output)
-            else:
-                part = loss.prepare(part, (len(part), *output.shape[1:]), output.dtype)
-            for metric in head.metrics:
-                metric.check(part, output, loss, head.answers)
-        except ValueError as error:
-            raise error if is_alone else ValueError(f"Output {head.name}: {error}") from None
-        read_y[head.name] = part
-        if is_weighted:
-            read_weights[head.name] = examples.row_weights(loss, part, output, own, by_class)
-
-    def as_given(parts: dict[str, np.ndarray]) -> Nest:
-        if is_alone:
-            return parts[heads.names[0]]
-        return (
-            parts if isinstance(y, Mapping) or len(parts) < len(heads.names) else [*parts.values()]
-        )
-
-    if read_y:
-        rest = [as_given(read_y), *([as_given(read_weights)] if is_weighted else [])]
-        return Dataset((x.nest, *rest), [x.dtypes, [part.dtype for part in leaves(rest)]])
-    if by_class is not None:
-        raise ValueError("class_weight needs a loss in compile. Use sample_weight.")
-    given = [examples.plain(y, "y", model)]
-    given += [examples.plain(weights, "sample_weight", model)] if is_weighted else []
-    data = Dataset((x.nest, *(part.nest for part in given)), [p.dtypes for p in (x, *given)])
-    if len(rows := set(map(len, data.arrays))) > 1:
-        raise ValueError(f"X and y must have the same number of rows, not {sorted(rows)}.")
-    return data
 
 
 _LOSS = Metric(name="loss")
