@@ -11,6 +11,7 @@ from tinygrad_nn.data.classes import decide
 from tinygrad_nn.diagnose.errors import classifies
 from tinygrad_nn.diagnose.health import BATCH, RESPONSIVE, Probe, examine, probing
 from tinygrad_nn.support.nested import Nest, leaves, map_leaves
+from tinygrad_nn.viz.numbers import evenly
 from tinygrad_nn.viz.plots import axes_around, unflatten
 
 View = dict[str, object]
@@ -25,7 +26,7 @@ def layers(twin: nn.Model, data: Examples, changes: dict[object, np.ndarray]) ->
     """Each layer's health, a histogram of its outputs, and |change| / |weights| of its weights."""
     x, y = map_leaves(lambda part: part[:BATCH], data[:2])
     probes, rows = examine(twin, x, y if hasattr(twin, "loss") else None), []
-    for probe in spread(probes, LAYERS):
+    for probe in evenly(probes, LAYERS):
         row = probe.health()._asdict() | {"name": probe.layer.name[:LETTERS]}
         if probe.latest is not None and np.isfinite(a := probe.latest.ravel()).all():
             a = a[:: len(a) // 20_000 | 1].astype(float)  # an odd step, to meet every unit
@@ -54,11 +55,6 @@ def pictures(twin: nn.Model, data: Examples, held_out: Examples | None) -> View:
     if is_square or is_grey or x.shape[3:] in [(1,), (3,)]:
         return _filters(twin, x) | _mistakes(twin, *(a[:DOTS] for a in (held_out or data)[:2]))
     return {}
-
-
-def spread(items: list, most: int) -> list:
-    """At most this many, evenly spaced from the first to the last."""
-    return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(most, len(items)))]
 
 
 def _read(
@@ -105,7 +101,7 @@ def _network(twin: nn.Model, probes: list[Probe]) -> list[View]:
     is_in_line = twin.chain or steps and all(step.reads == [n] for n, step in enumerate(steps))
     is_chain = is_in_line and not any(layer.layers for layer in twin.layers)
     columns, width = [], 2
-    shown = spread(probes, COLUMNS)
+    shown = evenly(probes, COLUMNS)
     for probe in probes:
         if (a := probe.latest) is None or a.shape[:-1] != (GRID**2,) or probe not in shown:
             width = 0

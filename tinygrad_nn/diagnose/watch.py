@@ -26,8 +26,8 @@ from tinygrad_nn.nn.reading.features import read_features
 from tinygrad_nn.support.progress import is_notebook
 from tinygrad_nn.support.storage import FilePath
 from tinygrad_nn.viz import colors
-from tinygrad_nn.viz.pages import filled, in_notebook
-from tinygrad_nn.viz.picture import format_of, write
+from tinygrad_nn.viz.numbers import evenly
+from tinygrad_nn.viz.pages import filled, in_notebook, save
 
 ROWS = 1000  # a larger data set is sampled
 GROWTH = 1.2  # learning slows down, so each frame comes this many times as late as the one before
@@ -76,8 +76,7 @@ class Watch(nn.Callback):
 
     def save(self, path: FilePath) -> Path:
         """Write the page to an .html file, and return its path."""
-        format_of(path, ("html",))
-        return write(path, self.html().encode())
+        return save(path, {"html": self.html})
 
     def html(self) -> str:
         """One page that needs no network and no other file."""
@@ -248,7 +247,7 @@ class Watch(nn.Callback):
         }
         names = [*self.model.metrics_names[:3], *METRICS.values()]
         return {
-            name: [(epoch, float(logs[epoch][name])) for epoch in views.spread(kept, CURVE_POINTS)]
+            name: [(epoch, float(logs[epoch][name])) for epoch in evenly(kept, CURVE_POINTS)]
             for name in [*names, *(f"val_{name}" for name in names)]
             if (kept := sorted(epoch for epoch in logs if name in logs[epoch]))
         }

@@ -1,16 +1,13 @@
 """A model as a diagram, for `tn.draw`: the lecture's neurons, or a block for each layer."""
 
 import itertools
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from tinygrad_nn.nn.graph import InputLayer
+from tinygrad_nn.nn.layers import Dense, Dropout, Layer, Normalization
 from tinygrad_nn.nn.layers.activation import Activation, LeakyReLU, ReLU, Softmax
-from tinygrad_nn.nn.layers.base import Layer
-from tinygrad_nn.nn.layers.dense import Dense
-from tinygrad_nn.nn.layers.dropout import Dropout
-from tinygrad_nn.nn.layers.normalization import Normalization
 from tinygrad_nn.nn.layers.placeholders import name_of
 from tinygrad_nn.support.nested import leaves
 from tinygrad_nn.support.text import table
@@ -31,8 +28,8 @@ def describe_model(model: Layer, *, neurons: bool | None = None, bias: bool = Fa
     """Neurons for a small chain of Dense layers, and otherwise blocks. `bias` adds the +1 units."""
     layers = _chain(model)
     dense = [layer for layer in layers if isinstance(layer, Dense)]
-    has_neurons = bool(dense) and all(isinstance(x, (Dense, *EDGELESS)) for x in layers)
-    has_neurons = has_neurons and all(layer.built for layer in dense)
+    is_dense = bool(dense) and all(isinstance(layer, (Dense, *EDGELESS)) for layer in layers)
+    has_neurons = is_dense and all(layer.built for layer in dense)
     if neurons and not has_neurons:
         raise ValueError(
             "Neurons can be drawn only for a Sequential of Dense layers that is built (start it "
@@ -41,11 +38,7 @@ def describe_model(model: Layer, *, neurons: bool | None = None, bias: bool = Fa
     if neurons is None:
         neurons = has_neurons and max(max(layer.kernel.shape) for layer in dense) <= MAX_NEURONS
     blocks = _blocks(model)
-    if not neurons:
-        return blocks
-    diagram = _neurons(layers, dense, bias)
-    diagram.text = str(blocks)
-    return diagram
+    return replace(_neurons(layers, dense, bias), text=str(blocks)) if neurons else blocks
 
 
 def _chain(layer: Layer) -> list[Layer]:
@@ -71,14 +64,14 @@ def _blocks(model: Layer) -> Diagram:
     return diagram
 
 
-def _flow(diagram: Diagram, part: Any, tails: list[int], path: tuple[str, ...]) -> list[int]:
+def _flow(diagram: Diagram, part: object, tails: list[int], path: tuple[str, ...]) -> list[int]:
     """Draw a layer or function, fed by the boxes `tails`. Gives the boxes that it ends in."""
     inside = (*path, name_of(part))
-    if getattr(part, "chain", None) is not None:
+    if isinstance(part, Layer) and part.chain is not None:
         for layer in part.chain:
             tails = _flow(diagram, layer, tails, inside)
         return tails
-    if graph := getattr(part, "layer_graph", None):
+    if isinstance(part, Layer) and (graph := part.layer_graph):
         boxes = dict(zip(leaves(graph.inputs), itertools.cycle(tails))) if tails else {}
         for step in graph.steps:
             if not (tails and isinstance(step.operation, InputLayer)):
@@ -89,7 +82,7 @@ def _flow(diagram: Diagram, part: Any, tails: list[int], path: tuple[str, ...]) 
     if isinstance(part, Layer):
         box = _block(part, path[1:])
     else:
-        box = Box(name_of(part), fill=colors.OPERATION, shape="pill", cluster=path[1:])
+        box = Box(name_of(part), shape="pill", cluster=path[1:])
     for twin in diagram.boxes:
         if box.rows and twin.title == box.title and twin.cluster == box.cluster:
             twin.note = box.note = f"{type(part).__name__}, shared"
@@ -101,7 +94,7 @@ def _flow(diagram: Diagram, part: Any, tails: list[int], path: tuple[str, ...]) 
 def table_of_layers(model: Layer) -> str:
     """For `summary`. In a graph, each call has a row, and weights are counted at the first."""
 
-    def row(layer: Any, shape: Any, is_new: bool = True) -> list[Any]:
+    def row(layer: object, shape: object, is_new: bool = True) -> list[object]:
         if not isinstance(layer, Layer):
             return [name_of(layer), shape, "0"]
         count = f"{layer.count_params():,}" if layer.built else "not built"
@@ -133,35 +126,29 @@ def _block(layer: Layer, path: tuple[str, ...]) -> Box:
     return Box(layer.name, type(layer).__name__, rows, fill, cluster=path)
 
 
-def _activation(layer: Any) -> str:
+def _activation(layer: Layer) -> str:
     function = getattr(layer, "activation", layer)
     return getattr(function, "__name__", type(function).__name__)
 
 
 def _neurons(layers: list[Layer], dense: list[Dense], bias: bool) -> Diagram:
-    sizes = [dense[0].kernel.shape[0], *(layer.units for layer in dense)]
-    columns = [_units_shown(size) for size in sizes]
-    has_bias = [bias and layer.bias is not None for layer in dense] + [False]
+    columns = [_units_shown(len(dense[0].kernel)), *(_units_shown(layer.units) for layer in dense)]
     top = (max(map(len, columns)) + 1.3 + 2 * bias) / 2 * NEURON_GAP
-
     diagram = Diagram()
-    places: list[dict[int, int]] = []  # by column, each unit's box; unit -1 is the bias
-    for depth, (heading, units) in enumerate(zip(_headings(layers, sizes), columns, strict=True)):
-        x = depth * max(COLUMN_GAP, 0.7 * top)
-        diagram.add(Box(*heading, shape="text", position=(x, top)))
-        places.append({})
+    places: list[dict[int, int]] = [{} for _ in columns]  # each unit's box; unit -1 is the bias
+    for depth, (name, notes) in enumerate(_headings(layers, len(dense[0].kernel))):
+        x, units = depth * max(COLUMN_GAP, 0.7 * top), columns[depth]
+        diagram.add(Box(name, ", ".join(notes), shape="text", position=(x, top)))
         for row, unit in enumerate(units):
-            box = Box("⋮", shape="text") if unit is None else _neuron(depth, unit)
-            box.position = x, ((len(units) - 1) / 2 - row) * NEURON_GAP
-            place = diagram.add(box)
-            if unit is not None:
-                places[depth][unit] = place
-        if has_bias[depth]:
+            position = x, ((len(units) - 1) / 2 - row) * NEURON_GAP
+            if unit is None:
+                diagram.add(Box("⋮", shape="text", position=position))
+            else:
+                places[depth][unit] = diagram.add(_neuron(depth, unit, position))
+        if bias and depth < len(dense) and dense[depth].bias is not None:
             above = x, (len(units) + 1.2) / 2 * NEURON_GAP
-            places[depth][-1] = diagram.add(
-                Box("+1", fill=colors.WHITE, shape="circle", position=above)
-            )
-
+            one = Box("+1", fill=colors.WHITE, shape="circle", position=above)
+            places[depth][-1] = diagram.add(one)
     _connect(diagram, dense, places)
     return diagram
 
@@ -186,24 +173,24 @@ def _connect(diagram: Diagram, dense: list[Dense], places: list[dict[int, int]])
 
 def _units_shown(size: int) -> list[int | None]:
     """None stands for those that are left out."""
-    return (
-        [*range(size)] if size <= MAX_NEURONS else [*range(KEPT), None, *range(size - KEPT, size)]
-    )
+    ends = [*range(KEPT), None, *range(size - KEPT, size)]
+    return [*range(size)] if size <= MAX_NEURONS else ends
 
 
-def _headings(layers: list[Layer], sizes: list[int]) -> list[tuple[str, str]]:
-    names, notes = ["input"], [[f"{sizes[0]} feature" + "s" * (sizes[0] > 1)]]
+def _headings(layers: list[Layer], features: int) -> list[tuple[str, list[str]]]:
+    """Each column's name, and the notes under it."""
+    headings = [("input", [f"{features} feature" + "s" * (features > 1)])]
     for layer in layers:
         if isinstance(layer, Dense):
-            names.append(layer.name)
-            notes.append([f"{layer.units} unit" + "s" * (layer.units > 1)])
-        notes[-1].append(_activation(layer))
-    return [(name, ", ".join(note)) for name, note in zip(names, notes, strict=True)]
+            headings.append((layer.name, [f"{layer.units} unit" + "s" * (layer.units > 1)]))
+        headings[-1][1].append(_activation(layer))
+    return headings
 
 
-def _neuron(depth: int, unit: int) -> Box:
+def _neuron(depth: int, unit: int, position: tuple[float, float]) -> Box:
     letter, fill = ("a", colors.LAYER) if depth else ("x", colors.INPUT)
-    return Box(letter + str(unit + 1).translate(SUBSCRIPTS), fill=fill, shape="circle")
+    title = letter + str(unit + 1).translate(SUBSCRIPTS)
+    return Box(title, fill=fill, shape="circle", position=position)
 
 
 def _stroke(share: float) -> tuple[str, float]:

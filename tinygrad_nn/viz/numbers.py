@@ -1,12 +1,13 @@
 """Numbers for people: small arrays in full, large ones summarised."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 Value = np.ndarray | np.generic | float
+T = TypeVar("T")
 
 DIGITS = 4  # significant ones
 MAX_ROWS, MAX_COLUMNS = 6, 6  # of an array that is shown in full
@@ -43,6 +44,11 @@ def shape_of(value: Value) -> str:
     return str(np.shape(value)) if np.ndim(value) else ""
 
 
+def evenly(items: Sequence[T], most: int) -> list[T]:
+    """At most this many, evenly spaced from the first to the last."""
+    return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(most, len(items)))]
+
+
 @np.errstate(all="ignore")
 def show(value: Value, digits: int = DIGITS) -> str:
     """All the entries in aligned columns, or else their range, mean and spread.
@@ -70,7 +76,7 @@ def inline(value: Value, digits: int = DIGITS) -> str | None:
     return " ".join(_entries(array, ", ", 0, digits).split()) if fits else None
 
 
-def as_shown(value: Any, digits: int) -> Any:
+def as_shown(value: Value, digits: int) -> Value:
     """What a reader copies from the page: floats lose the digits that are not shown."""
     if not isinstance(value, Value) or np.asarray(value).dtype.kind != "f":
         return value
@@ -79,7 +85,7 @@ def as_shown(value: Any, digits: int) -> Any:
 
 @np.errstate(all="ignore")
 def digits_needed(
-    redo: Callable[[int], Value], operands: list[Value], result: Value, shown: int = DIGITS
+    redo: Callable[[int], Value], operands: Sequence[Value], result: Value, shown: int = DIGITS
 ) -> tuple[int, str]:
     """The fewest digits of the operands from which a reader gets `result`, to `shown` digits.
 

@@ -1,10 +1,24 @@
-"""Web pages that need no network and no other file."""
+"""Files of pictures, and web pages that need no network and no other file."""
 
 import html
 import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from tinygrad_nn.support.storage import FilePath
 from tinygrad_nn.viz import colors
+
+
+def save(path: FilePath, makers: Mapping[str, Callable[[], str | bytes]]) -> Path:
+    """Write to `path` what the maker for its ending gives."""
+    target = Path(path)
+    make = makers.get(target.suffix.lower().removeprefix("."))
+    if make is None:
+        raise ValueError(f"Cannot save {path}: its name must end in .{', .'.join(makers)}.")
+    content = make()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(content.encode() if isinstance(content, str) else content)
+    return target
 
 
 def filled(template: Path, data: object) -> str:

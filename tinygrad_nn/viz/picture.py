@@ -1,15 +1,15 @@
 """`tn.draw`, and the picture that it returns."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.support.storage import FilePath
+from tinygrad_nn.viz import pages
 from tinygrad_nn.viz.diagram import Diagram
 from tinygrad_nn.viz.dot import NoLayoutError, render, to_dot
 from tinygrad_nn.viz.graph.cards import describe_graph
-
-FORMATS = ("svg", "png", "pdf", "dot", "txt")
 
 
 class Picture:
@@ -26,9 +26,8 @@ class Picture:
 
     def save(self, path: FilePath) -> Path:
         """Write a .svg, .png, .pdf, .dot or .txt file, and return its path."""
-        format = format_of(path, FORMATS)
-        text = {"dot": self.source, "txt": f"{self}\n"}.get(format)
-        return write(path, text.encode() if text else render(self.source, format))
+        drawn = {format: partial(render, self.source, format) for format in ("svg", "png", "pdf")}
+        return pages.save(path, {**drawn, "dot": lambda: self.source, "txt": lambda: f"{self}\n"})
 
     def __repr__(self) -> str:
         return str(self.diagram)
@@ -67,17 +66,3 @@ def draw(subject: object, **options: Any) -> Picture:
             "function's graph, call the function on Tensors and draw its result."
         )
     return Picture(diagram)
-
-
-def format_of(path: FilePath, formats: tuple[str, ...]) -> str:
-    format = Path(path).suffix.lower().removeprefix(".")
-    if format not in formats:
-        raise ValueError(f"Cannot save {path}: its name must end in .{', .'.join(formats)}.")
-    return format
-
-
-def write(path: FilePath, content: bytes) -> Path:
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(content)
-    return target

@@ -16,8 +16,8 @@ from tinygrad_nn.viz.graph.cards import describe_vertices
 from tinygrad_nn.viz.graph.formulas import forward
 from tinygrad_nn.viz.graph.vertices import Vertex, read_graph
 from tinygrad_nn.viz.numbers import DIGITS, show
-from tinygrad_nn.viz.pages import filled, in_notebook
-from tinygrad_nn.viz.picture import Picture, format_of, write
+from tinygrad_nn.viz.pages import filled, in_notebook, save
+from tinygrad_nn.viz.picture import Picture
 
 MAX_TENSORS = 500
 FINISHED = "The backward pass is over: every gradient is complete."
@@ -27,8 +27,7 @@ class Explanation:
     """Prints as text. In a notebook, or saved as HTML, it is a page to step through."""
 
     def __init__(self, vertices: list[Vertex]) -> None:
-        self.vertices = vertices
-        self.steps: list[Step] = record_steps(vertices)
+        self.vertices, self.steps = vertices, record_steps(vertices)
 
     def html(self) -> str:
         """One page that needs no network and no other file."""
@@ -36,8 +35,7 @@ class Explanation:
 
     def save(self, path: FilePath) -> Path:
         """Write a .html or .txt file, and return its path."""
-        content = self.html() if format_of(path, ("html", "txt")) == "html" else f"{self}\n"
-        return write(path, content.encode())
+        return save(path, {"html": self.html, "txt": lambda: f"{self}\n"})
 
     def __repr__(self) -> str:
         values = [_forward_line(vertex) for vertex in self.vertices if vertex.kind != "constant"]
@@ -79,7 +77,7 @@ def explain(loss: Tensor, *, names: Mapping[str, object] | None = None) -> Expla
             f"This graph has {len(tensors):,} tensors, and tn.explain takes {MAX_TENSORS:,}. Use "
             "fewer examples or arrays in place of loops, or see its outline with tn.draw."
         )
-    return Explanation(read_graph(loss, [tensor for tensor in tensors if tensor.op], names))
+    return Explanation(read_graph(loss, [tensor for tensor in tensors if tensor.op], names, {}))
 
 
 def _forward_line(vertex: Vertex) -> str:
@@ -96,36 +94,33 @@ def _page(vertices: list[Vertex], steps: list[Step]) -> str:
     root = vertices[-1]
     seed = np.ones_like(root.value)
     gradients = {root: seed} | {step.input: step.total for step in steps}
-    diagram = describe_vertices(vertices, gradients.get)
+    diagram = describe_vertices(vertices, gradients, folded={})
     box = {vertex: index for index, vertex in enumerate(vertices)}
     edges = [(vertex, position) for vertex in vertices for position in range(len(vertex.inputs))]
     arrow = {edge: index for index, edge in enumerate(edges)}
 
-    def frame(
-        phase: str, title: str, rows: list[Row], vertex: Vertex, **more: object
-    ) -> dict[str, object]:
-        """`vertex` is the one that this frame gives a value or, with `grad=`, a gradient."""
+    def frame(phase: str, title: str, rows: list[Row], vertex: Vertex) -> dict[str, object]:
+        """`vertex` is the one that this frame gives a value or a gradient."""
         working = [(row.label, row.text) for row in rows]
-        return {"phase": phase, "title": title, "rows": working, "box": box[vertex], **more}
+        return {"phase": phase, "title": title, "rows": working, "box": box[vertex]}
 
     frames = []
     operations = [vertex for vertex in vertices if vertex.inputs]
     for count, vertex in enumerate(operations, 1):
-        phase = f"Forward {count} of {len(operations)}"
-        arrows = [arrow[vertex, position] for position in range(len(vertex.inputs))]
-        sources = [box[x] for x in vertex.inputs]
-        frames.append(frame(phase, *forward_rows(vertex), vertex, arrows=arrows, sources=sources))
+        frames.append(frame(f"Forward {count} of {len(operations)}", *forward_rows(vertex), vertex))
+        frames[-1]["arrows"] = [arrow[vertex, position] for position in range(len(vertex.inputs))]
+        frames[-1]["sources"] = [box[x] for x in vertex.inputs]
     if frames:
         frames[-1]["end"] = "The forward pass is over. Next comes the backward pass."
 
     start = Row("", "Backpropagation starts at the result,\nwhose derivative by itself is 1.")
-    title = f"{root.symbol}.grad = 1"
-    frames.append(frame("Backward", title, [start], root, grad=show(seed)))
+    frames.append(frame("Backward", f"{root.symbol}.grad = 1", [start], root))
+    frames[-1]["grad"] = show(seed)
     for count, step in enumerate(steps, 1):
-        phase, arrows = f"Backward {count} of {len(steps)}", [arrow[step.node, step.position]]
-        total = show(step.total)
-        shown = {"sources": [box[step.node]], "grad": total, "partial": step.paths_left > 0}
-        frames.append(frame(phase, step.title, step.rows(), step.input, arrows=arrows, **shown))
+        phase, total = f"Backward {count} of {len(steps)}", show(step.total)
+        frames.append(frame(phase, step.title, step.rows(), step.input))
+        frames[-1].update(arrows=[arrow[step.node, step.position]], sources=[box[step.node]])
+        frames[-1].update(grad=total, partial=step.paths_left > 0)
         _make_room(diagram.boxes[box[step.input]].rows, total)
     frames[-1]["end"] = FINISHED
 

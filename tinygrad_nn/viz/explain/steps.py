@@ -1,11 +1,10 @@
 """Backpropagation as a list of steps, one for each edge of the graph."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
-from tinygrad_nn.autograd.edges import edges
+from tinygrad_nn.autograd.edges import Edge, edges
 from tinygrad_nn.viz.diagram import Row
 from tinygrad_nn.viz.graph.formulas import definition, forward, local_rule
 from tinygrad_nn.viz.graph.vertices import Vertex
@@ -14,26 +13,23 @@ from tinygrad_nn.viz.numbers import DIGITS, Value, as_shown, digits_needed, inli
 MAX_WIDTH = 44  # characters, which fit a phone
 
 
-@dataclass(eq=False, repr=False)
 class Step:
-    """One use of the chain rule, from `node` back to its `input` at `position`."""
+    """An `Edge` with its working: one use of the chain rule, from `node` back to its `input`.
 
-    node: Vertex
-    input: Vertex
-    position: int
-    upstream: Value  # d(loss)/d(node)
-    raw: Value  # what the rule gave
-    contribution: Value  # the same, with any broadcast summed away
-    total: Value  # the input's gradient after this step
-    earlier: list["Step"]  # the steps that added to it before
-    paths_left: int  # how many add to it later
+    `earlier` are the steps that added to that input's gradient before; `paths_left` follow.
+    """
 
-    def __post_init__(self) -> None:
-        """From the last line of the working to the first, find the digits that each must show."""
-        self.before = self.earlier[-1].total if self.earlier else None
+    def __init__(self, edge: Edge, node: Vertex, earlier: list["Step"], paths_left: int) -> None:
+        self.node, self.position, self.input = node, edge.position, node.inputs[edge.position]
+        self.upstream, self.raw = edge.upstream, edge.raw
+        self.contribution, self.total = edge.contribution, edge.total
+        self.earlier, self.paths_left = earlier, paths_left
+        self.before: np.ndarray | None = earlier[-1].total if earlier else None
+
+        # From the last line of the working to the first, find the digits that each must show.
         terms = [self.contribution] if self.before is None else [self.before, self.contribution]
         self._term_digits, self._sum_rounding = digits_needed(
-            lambda digits: sum(as_shown(term, digits) for term in terms), terms, self.total
+            lambda digits: np.sum([as_shown(x, digits) for x in terms], 0), terms, self.total
         )
         self._raw_digits, self._raw_rounding = digits_needed(
             self._summed_as_shown, [self.raw], self.contribution, self._term_digits
@@ -63,7 +59,7 @@ class Step:
         lines = [
             ("upstream", equation(upstream, self.upstream, rule.digits)),
             ("local rule", rule.formula),
-            ("where", equations(operands, rule.digits)),
+            ("where", _equations(operands, rule.digits)),
             ("in numbers", None if is_obvious else rule.with_numbers),
             ("rounding", rule.rounding),
         ]
@@ -72,12 +68,10 @@ class Step:
         if axes := self.summed_axes:
             stretch = f"from {np.shape(self.contribution)} to {np.shape(self.raw)}"
             along = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
+            why = f"{self.input.symbol} was stretched {stretch},\nso sum over {along}."
             lines += [
                 ("rule gives", _spelled(self.raw, self._raw_digits)),
-                (
-                    "broadcast",
-                    f"{self.input.symbol} was stretched {stretch},\nso sum over {along}.",
-                ),
+                ("broadcast", why),
                 ("rounding", self._raw_rounding),
             ]
         lines.append(("contribution", _spelled(self.contribution, self._term_digits)))
@@ -127,19 +121,8 @@ def record_steps(vertices: list[Vertex]) -> list[Step]:
         node = vertex_of[id(edge.node)]
         target = node.inputs[edge.position]
         earlier = into[target]
-        step = Step(
-            node=node,
-            input=target,
-            position=edge.position,
-            upstream=edge.upstream,
-            raw=edge.raw,
-            contribution=edge.contribution,
-            total=edge.total,
-            earlier=earlier,
-            paths_left=paths[target] - len(earlier) - 1,
-        )
-        into[target] = [*earlier, step]
-        steps.append(step)
+        steps.append(Step(edge, node, earlier, paths_left=paths[target] - len(earlier) - 1))
+        into[target] = [*earlier, steps[-1]]
     return steps
 
 
@@ -147,7 +130,7 @@ def forward_rows(vertex: Vertex) -> tuple[str, list[Row]]:
     """The title and the working of one step of the forward pass."""
     op = forward(vertex)
     lines = [
-        ("where", equations(op.operands, op.digits)),
+        ("where", _equations(op.operands, op.digits)),
         ("in numbers", op.with_numbers),
         ("result", equation(vertex.symbol, vertex.value)),
         ("rounding", op.rounding),
@@ -155,7 +138,7 @@ def forward_rows(vertex: Vertex) -> tuple[str, list[Row]]:
     return f"{vertex.name} = {op.formula}", [Row(label, text) for label, text in lines if text]
 
 
-def equations(values: dict[str, Value], digits: int) -> str:
+def _equations(values: dict[str, Value], digits: int) -> str:
     return "\n".join(equation(name, value, digits) for name, value in values.items())
 
 

@@ -1,7 +1,7 @@
 """The picture of a graph: a card for each value, with its formula and its gradient."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from tinygrad_nn.viz import colors
 from tinygrad_nn.viz.diagram import Box, Diagram, Row
 from tinygrad_nn.viz.graph import layout
 from tinygrad_nn.viz.graph.formulas import definition
-from tinygrad_nn.viz.graph.vertices import Vertex, read_graph
-from tinygrad_nn.viz.numbers import Value, is_small, number, shape_of, show, size_of
+from tinygrad_nn.viz.graph.vertices import Scope, Vertex, read_graph
+from tinygrad_nn.viz.numbers import Value, evenly, is_small, number, shape_of, show, size_of
 
 FOLD_ABOVE = 40  # tensors
 MAX_MAPPED = 100  # cards; with more, heat maps would take megabytes
@@ -21,14 +21,14 @@ HEAT_MAP = 8, 12  # the most rows and columns
 SIGNS = [(colors.WHITE, "entries:"), (colors.NEGATIVE, "< 0"), (colors.POSITIVE, "> 0")]
 FILLS = {"parameter": colors.PARAMETER, "input": colors.INPUT, "operation": colors.OPERATION}
 
-Scope = tuple[str, ...]
+Fold = bool | str | Iterable[str]  # all the layers, none, or those of these names
 
 
 def describe_graph(
     root: Tensor,
     *,
     names: Mapping[str, object] | None = None,
-    fold: bool | str | Iterable[str] | None = None,
+    fold: Fold | None = None,
     max_nodes: int = 200,
     direction: str | None = None,
 ) -> Diagram:
@@ -42,12 +42,10 @@ def describe_graph(
     tensors = topological_order(root)
     operations = [tensor for tensor in tensors if tensor.op]
     folded = _folded_scopes(operations, len(tensors) > FOLD_ABOVE if fold is None else fold)
-
-    def box_of(vertex: Vertex) -> Hashable:
-        return folded.get(vertex.scope, vertex)
-
-    vertices = read_graph(root, operations, names, max_nodes, box_of)
-    diagram = describe_vertices(vertices, lambda vertex: vertex.source.grad, box_of)
+    vertices = read_graph(root, operations, names, folded, max_nodes)
+    tracked = (vertex for vertex in vertices if vertex.kind in ("operation", "parameter"))
+    gradients = {v: grad for v in tracked if (grad := v.source.grad) is not None}
+    diagram = describe_vertices(vertices, gradients, folded)
     diagram.direction = direction or layout.arrange(diagram, vertices)
     if left_out := len(operations) - sum(bool(vertex.inputs) for vertex in vertices):
         diagram.caption = f"Cut at max_nodes={max_nodes}: {left_out:,} earlier ops are not drawn."
@@ -55,22 +53,16 @@ def describe_graph(
 
 
 def describe_vertices(
-    vertices: list[Vertex],
-    gradient_of: Callable[[Vertex], Value | None],
-    box_of: Callable[[Vertex], Hashable] = lambda vertex: vertex,
+    vertices: list[Vertex], gradients: Mapping[Vertex, Value], folded: Mapping[Scope, Scope]
 ) -> Diagram:
     """Where nothing is folded, box i is vertex i, and arrows follow the order of the inputs."""
-    tracked = (vertex for vertex in vertices if vertex.kind in ("operation", "parameter"))
-    shading = _Shading({v: grad for v in tracked if (grad := gradient_of(v)) is not None})
-    groups: dict[Hashable, list[Vertex]] = {}
+    groups: dict[Scope | Vertex, list[Vertex]] = {}
     for vertex in vertices:
-        groups.setdefault(box_of(vertex), []).append(vertex)
+        groups.setdefault(folded.get(vertex.scope, vertex), []).append(vertex)
 
-    diagram, places = Diagram(), {}
+    diagram, shading, places = Diagram(), _Shading(gradients), {}
     for key, members in groups.items():
-        box = (
-            _layer(key, members, shading) if isinstance(key, tuple) else _card(members[0], shading)
-        )
+        box = _card(key, shading) if isinstance(key, Vertex) else _layer(key, members, shading)
         places.update(dict.fromkeys(members, diagram.add(box)))
     links = [(places[x], places[vertex]) for vertex in vertices for x in vertex.inputs]
     if len(groups) < len(vertices):
@@ -88,7 +80,7 @@ def describe_vertices(
 class _Shading:
     """Colours each gradient by its largest entry, on a log scale across the whole graph."""
 
-    def __init__(self, gradients: dict[Vertex, Value]) -> None:
+    def __init__(self, gradients: Mapping[Vertex, Value]) -> None:
         self.gradients = gradients
         sizes = [size for size in map(size_of, gradients.values()) if 0 < size < math.inf]
         self.high = math.ceil(math.log10(max(sizes, default=1)))
@@ -122,7 +114,8 @@ def _row(label: str, value: Value, fill: str = colors.WHITE) -> Row:
 def _heat_map(value: Value) -> list[list[str]]:
     """Evenly spaced entries: blue above zero, orange below. The last axis runs across."""
     matrix = np.reshape(value, (-1, np.shape(value)[-1]))
-    sample = matrix[np.ix_(*map(_evenly, matrix.shape, HEAT_MAP))].astype(float)
+    kept = map(evenly, map(range, matrix.shape), HEAT_MAP)
+    sample = matrix[np.ix_(*kept)].astype(float)
     peak = size_of(sample[np.isfinite(sample)]) or 1
 
     def color(x: float) -> str:
@@ -130,10 +123,6 @@ def _heat_map(value: Value) -> list[list[str]]:
         return colors.tint(hue, abs(x) / peak) if math.isfinite(x) else colors.NOT_FINITE
 
     return [list(map(color, row)) for row in sample.tolist()]
-
-
-def _evenly(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def _card(vertex: Vertex, shading: _Shading) -> Box:
@@ -162,9 +151,7 @@ def _layer(scope: Scope, members: list[Vertex], shading: _Shading) -> Box:
     return Box(scope[-1], note, rows, colors.LAYER, cluster=scope[:-1])
 
 
-def _folded_scopes(
-    operations: list[Tensor], fold: bool | str | Iterable[str]
-) -> dict[Scope, Scope]:
+def _folded_scopes(operations: list[Tensor], fold: Fold) -> dict[Scope, Scope]:
     """For each scope that is folded away, the layer whose box stands for it."""
     scopes = {node.scope for node in operations if node.scope}
     if isinstance(fold, bool):

@@ -1,6 +1,6 @@
 """Formulas as text. A rule's formula is found by running it on the compiler's tracers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,12 +12,15 @@ from tinygrad_nn.autograd.ops.table import OPS
 from tinygrad_nn.compiler.trace.program import Node
 from tinygrad_nn.compiler.trace.tracer import Recorder, Tracer
 from tinygrad_nn.support import notation
-from tinygrad_nn.support.nested import map_leaves
+from tinygrad_nn.support.nested import Nest, map_leaves
 from tinygrad_nn.support.notation import Formula
 from tinygrad_nn.viz.graph.vertices import Vertex
 from tinygrad_nn.viz.numbers import DIGITS, Value, as_shown, digits_needed, inline
 
 MAX_LENGTH = 300  # characters: a longer formula explains nothing
+
+Function = Callable[..., object]
+Options = Mapping[str, object]
 
 
 class Working(NamedTuple):
@@ -90,7 +93,7 @@ class _Sheet(Recorder):
             for x in vertex.inputs
         )
 
-    def record(self, function: Any, args: Any, options: dict[str, Any]) -> Tracer:
+    def record(self, function: Function, args: Nest, options: dict[str, Nest]) -> Tracer:
         return _Branching(self, super().record(function, args, options).node)
 
     def op_of(self, vertex: Vertex) -> Node:
@@ -106,9 +109,8 @@ class _Sheet(Recorder):
         numbers = self._fold(calculation, lambda value, _: _written(value, digits), _call)
         text = notation.literal(numbers).text
         with_numbers = None if "<array" in text or len(text) > MAX_LENGTH else text
-        return Working(
-            self.write(calculation, digits), self.operands, with_numbers, digits, rounding
-        )
+        formula = self.write(calculation, digits)
+        return Working(formula, self.operands, with_numbers, digits, rounding)
 
     def write(self, calculation: object, digits: int = DIGITS, max_length: float = np.inf) -> str:
         def leaf(value: Value, name: str | None) -> object:
@@ -117,7 +119,7 @@ class _Sheet(Recorder):
             self.operands[name] = value
             return Formula(name)
 
-        def call(function: Callable[..., Any], args: Any, options: Any) -> Formula:
+        def call(function: Function, args: Sequence[object], options: Options) -> Formula:
             formula = _call(function, args, options)
             if len(formula.text) > max_length:
                 raise OverflowError("The formula is too long to read.")
@@ -125,7 +127,7 @@ class _Sheet(Recorder):
 
         return notation.literal(self._fold(calculation, leaf, call)).text
 
-    def _fold(self, x: Any, leaf: Callable[..., Any], call: Callable[..., Any]) -> Any:
+    def _fold(self, x: object, leaf: Function, call: Function) -> Any:
         """Go through the calculation of `x`, with `leaf(value, name)` for each value that it starts
         from and `call(function, args, options)` for each step."""
         if isinstance(x, Tensor):
@@ -145,11 +147,11 @@ class _Branching(Tracer):
         return bool(self.recorder._examples[self.node])
 
 
-def _run(function: Callable[..., Any], args: Sequence[object], options: Any) -> Value:
+def _run(function: Function, args: Sequence[object], options: Options) -> object:
     return function(*args, **options)
 
 
-def _call(function: Callable[..., Any], args: Sequence[object], options: Any) -> Formula:
+def _call(function: Function, args: Sequence[object], options: Options) -> Formula:
     if not isinstance(function, Op):
         name = "getitem" if function is dispatch.take else function.__name__
         return notation.call(name, args, options, prefix="")

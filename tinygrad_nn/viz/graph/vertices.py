@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,13 +13,15 @@ from tinygrad_nn.viz.numbers import Value
 
 PREFIXES = {"operation": "t", "parameter": "p", "input": "x"}  # for values that have no name
 
+Scope = tuple[str, ...]  # the layers around a value, outermost first
+
 
 @dataclass(eq=False, slots=True)
 class Vertex:
     source: Any  # a Tensor, an array or a number
     value: Value  # as the forward pass saw it, whatever has happened to `source` since
-    kind: str  # "operation", "parameter", "input" or "constant"
-    scope: tuple[str, ...]
+    kind: Literal["operation", "parameter", "input", "constant"]
+    scope: Scope
     inputs: list["Vertex"] = field(default_factory=list)  # empty where the graph was cut
     name: str = ""
 
@@ -40,47 +42,47 @@ def read_graph(
     root: Tensor,
     operations: list[Tensor],
     names: Mapping[str, object] | None,
+    folded: Mapping[Scope, Scope],
     max_boxes: float = np.inf,
-    box_of: Callable[[Vertex], Hashable] = id,
 ) -> list[Vertex]:
     """The vertices of `operations`, each after its inputs, from `root` back until they would fill
-    more than `max_boxes`. Vertices for which `box_of` is equal share a box."""
-    homes = _homes_of_weights(operations)
-    known: dict[Hashable, Vertex] = {id(root): _vertex(root, root.value, ())}
-    boxes = {box_of(known[id(root)])}
-    expanded = []
+    more than `max_boxes`. Those of a `folded` layer share one box."""
+    homes, last = _homes_of_weights(operations), _vertex(root, root.value, ())
+    known: dict[Hashable, Vertex] = {id(root): last}
+    boxes = {folded.get(last.scope, last)}
+    backward = [last]
     for node in reversed(operations):
-        vertex, inputs = known[id(node)], []
+        inputs = []
         for x, value in zip(node.inputs, node.input_values, strict=True):
             new = _vertex(x, value, node.scope)
             new.scope = homes.get(id(x), new.scope)
             inputs.append(known.setdefault(_identity(new), new))
-        boxes.update(map(box_of, inputs))
+        boxes.update(folded.get(x.scope, x) for x in inputs)
         if len(boxes) > max_boxes:
             break
-        vertex.inputs = inputs
-        expanded.append(vertex)
+        known[id(node)].inputs = inputs
+        backward += [known[id(node)], *reversed(inputs)]
 
-    in_order = [x for v in reversed(expanded) for x in (*v.inputs, v)]
-    vertices = list(dict.fromkeys([*in_order, known[id(root)]]))
+    vertices = list(dict.fromkeys(reversed(backward)))
     _give_names(vertices, names or {})
     return vertices
 
 
-def _vertex(source: object, value: Value, scope_of_user: tuple[str, ...]) -> Vertex:
+def _vertex(source: object, value: Value, scope_of_user: Scope) -> Vertex:
+    if isinstance(source, int | float | np.number):
+        return Vertex(source, value, "constant", scope_of_user)
     if not isinstance(source, Tensor):
-        if isinstance(source, int | float | np.number):
-            return Vertex(source, value, "constant", scope_of_user)
         return Vertex(source, value, "input", ())
-    kind = "operation" if source.op else "parameter" if source.requires_grad else "input"
-    if kind == "input" and scope_of_user and not source.name and not source.shape:
-        return Vertex(source, value, "constant", scope_of_user)  # a setting, such as L2's strength
-    return Vertex(source, value, kind, source.scope)
+    if source.op or source.requires_grad:
+        return Vertex(source, value, "operation" if source.op else "parameter", source.scope)
+    if scope_of_user and not source.name and not source.shape:  # a setting, such as L2's strength
+        return Vertex(source, value, "constant", scope_of_user)
+    return Vertex(source, value, "input", source.scope)
 
 
-def _homes_of_weights(operations: list[Tensor]) -> dict[int, tuple[str, ...]]:
+def _homes_of_weights(operations: list[Tensor]) -> dict[int, Scope]:
     """A weight called hidden/kernel belongs in the layer called hidden that first uses it."""
-    homes: dict[int, tuple[str, ...]] = {}
+    homes: dict[int, Scope] = {}
     for node in operations:
         for x in node.inputs if node.scope else ():
             if isinstance(x, Tensor) and str(x.name).startswith(f"{node.scope[-1]}/"):
