@@ -3,6 +3,7 @@
 import itertools
 import random
 import tracemalloc
+import types
 
 import numpy as np
 import pytest
@@ -95,6 +96,9 @@ def test_an_index_may_differ_from_row_to_row(pick, axes, shape):
     [
         np.argmax,
         np.argsort,
+        lambda x: np.argsort(x, -1, "stable"),
+        lambda x: np.searchsorted([-1, 0, 1], np.round(x, 0), side="right"),
+        lambda x: np.searchsorted(np.sort(x), x, side="right"),
         np.median,
         special.gamma,
         np.maximum.accumulate,
@@ -212,6 +216,34 @@ class Noisy:
         return x + self.rng.normal()
 
 
+class Jitter(nn.Layer):
+    def call(self, x):
+        return x + self.noise()
+
+    def noise(self):
+        return RNG.normal()
+
+
+class InheritedJitter(Jitter):
+    pass
+
+
+class Shared:
+    rng = np.random.default_rng(0)
+
+
+UTILS = types.ModuleType("utils")
+UTILS.rng = np.random.default_rng(0)
+
+
+def add_fresh_noise(x, seed=None):
+    return x + np.random.default_rng(seed).normal()
+
+
+def test_a_generator_that_is_seeded_inside_gives_what_a_loop_does():
+    assert_same(*[m(lambda x: add_fresh_noise(x, 0))(X) for m in (tn.vmap, loop)])
+
+
 def add_in_place(x):
     x += 1
     return x
@@ -229,6 +261,13 @@ def add_in_place(x):
         (lambda x: x + random.random(), "random"),
         (lambda x: [x + RNG.normal() for _ in "a"], "random"),
         (Noisy(), "random"),
+        (lambda x: InheritedJitter()(x[None]), "random"),
+        (lambda x: x + Shared.rng.normal(), "random"),
+        (lambda x: x + UTILS.rng.normal(), "random"),
+        (add_fresh_noise, "random"),
+        (tn.grad(lambda x: np.sum(add_fresh_noise(x) ** 2)), "random"),
+        (lambda x: x + np.random.RandomState().normal(), "random"),
+        (lambda x: x + random.Random().random(), "random"),
         (lambda x: nn.Dropout(0.5)(x[None], training=True), "random"),
         (lambda x: None, "return"),
         (lambda x: x @ W.T, r"\(3,\) and \(2, 3\)"),

@@ -10,9 +10,9 @@ derivative, and are not differentiated.
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd.modes import differentiating, recording, setting
 from tinygrad_nn.autograd.ops.table import built_in
@@ -39,7 +39,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     """
 
     @functools.wraps(f)
-    def f_and_gradient(*args: Any, **options: Any) -> Any:
+    def f_and_gradient(*args: Nest, **options: Nest) -> Nest:
         call = RecordedCall(f, argnums, args, options, has_aux)
         if not isinstance(call.output, Tensor):
             kind = type(call.output).__name__
@@ -61,9 +61,11 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     1.0 3.0
     """
 
+    both = value_and_grad(f, argnums, has_aux)
+
     @functools.wraps(f)
-    def gradient_of_f(*args: Any, **options: Any) -> Any:
-        value, gradient = value_and_grad(f, argnums, has_aux)(*args, **options)
+    def gradient_of_f(*args: Nest, **options: Nest) -> Nest:
+        value, gradient = both(*args, **options)
         return (gradient, value[1]) if has_aux else gradient
 
     return gradient_of_f
@@ -78,10 +80,10 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     """
 
     @functools.wraps(f)
-    def jacobian_of_f(*args: Any, **options: Any) -> Any:
+    def jacobian_of_f(*args: Nest, **options: Nest) -> Nest:
         call = RecordedCall(f, argnums, args, options, has_aux)
 
-        def blocks(y: Tensor) -> Any:
+        def blocks(y: Tensor) -> Nest:
             first, *rest = _rows_of_jacobian(call, y)
             whole = map(np.concatenate, zip(first, *rest, strict=True)) if rest else first
             shaped = (call.result(rows.reshape(y.shape + rows.shape[1:])) for rows in whole)
@@ -118,7 +120,7 @@ def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
 
 
 def jvp(
-    f: Function, primals: tuple[Any, ...], tangents: tuple[Any, ...], has_aux: bool = False
+    f: Function, primals: tuple[Nest, ...], tangents: tuple[Nest, ...], has_aux: bool = False
 ) -> tuple[Nest, ...]:
     """(f(x), J·v): the value at x = `primals`, and its rate of change along v = `tangents`.
 
@@ -157,7 +159,7 @@ class RecordedCall:
         f: Function,
         argnums: Argnums,
         args: tuple[Nest, ...],
-        options: dict[str, Any],
+        options: dict[str, Nest],
         has_aux: bool = False,
     ) -> None:
         given, chosen = list(args), [argnums] if isinstance(argnums, int) else argnums
@@ -205,7 +207,7 @@ class RecordedCall:
             for x in (node, *node.inputs)
         )
 
-    def _check_arguments_were_used(self, originals: list[Any]) -> None:
+    def _check_arguments_were_used(self, originals: list[object]) -> None:
         """An `f` that reads a weight itself, and not its argument, would get a gradient of 0."""
         pairs = zip(originals, leaves(self.arguments), strict=True)
         stand_ins = {x: node for x, node in pairs if isinstance(x, Tensor) and x.op is None}
@@ -230,9 +232,9 @@ def rule_on_tensors(node: Node, position: int, g: Array) -> Array:
     return node.op.rules[position](_as_tensor(g), node, *inputs, **node.options)
 
 
-def _fresh_node(x: Any) -> Tensor:
+def _fresh_node(x: ArrayLike) -> Tensor:
     """Never a leaf, so that `x += 1` and `copy.deepcopy(x)` inside `f` stay in the graph."""
-    if is_tracked(x):
+    if isinstance(x, Tensor) and is_tracked(x):
         x.is_variable = True
         return _argument(x)
     node = Tensor(value_of(x))
@@ -240,6 +242,6 @@ def _fresh_node(x: Any) -> Tensor:
     return node
 
 
-def _as_tensor(x: Any) -> Tensor:
+def _as_tensor(x: ArrayLike) -> Tensor:
     check_returned(x)
     return x if isinstance(x, Tensor) else Tensor(x, requires_grad=False)

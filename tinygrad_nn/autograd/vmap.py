@@ -1,23 +1,19 @@
 """`vmap`: write a function for one example, and run it on many at once."""
 
 import functools
-import gc
-import pickle
-import random as python_random
 from collections.abc import Callable
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tinygrad_nn import random
 from tinygrad_nn.autograd.batching import Batch, Batched
+from tinygrad_nn.autograd.draws import generators_near, state_of
 from tinygrad_nn.autograd.ops.table import built_in
 from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.data.numbers import as_array
-from tinygrad_nn.dispatch import DRAWS, Array, DuckArray, value_of
+from tinygrad_nn.dispatch import Array, DuckArray, every_value, value_of
 from tinygrad_nn.support.nested import CONTAINERS, Nest, leaves, with_leaves
 
 Function = Callable[..., Nest]
@@ -36,11 +32,13 @@ def vmap(f: Function, in_axes: Nest = 0, out_axes: Nest = 0) -> Function:
     """
 
     @functools.wraps(f, updated=())
-    def on_each_row(*args: Nest, **options: Any) -> Nest:
-        generators = [random.generator(), *_generators_near([f, args, options])]
-        before = list(map(_state, generators))
-        result = map_rows(functools.partial(f, **options), args, in_axes, out_axes)
-        if list(map(_state, generators)) != before:
+    def on_each_row(*args: Nest, **options: Nest) -> Nest:
+        run = functools.partial(map_rows, functools.partial(f, **options), args, in_axes, out_axes)
+        generators, may_make_one = generators_near(f, args, options)
+        before = list(map(state_of, generators))
+        result = run()
+        drew = list(map(state_of, generators)) != before
+        if drew or (may_make_one and not _are_alike(result, run())):  # an unseeded one differs
             raise ValueError(
                 "The function drew random numbers, and under vmap every row would get the same "
                 "ones. Draw them outside, a row for each, and pass them in. A model must be built "
@@ -64,13 +62,13 @@ def map_rows(f: Function, args: tuple[Nest, ...], in_axes: Nest = 0, out_axes: N
     whole = {given[i]: x for i, x in mapped.items()}  # for a node of one row, that of all the rows
     handed_out = [value_of(x) for x in mapped.values()]
 
-    def leave(y: Any, axis: int | None) -> Array:
+    def leave(y: Array, axis: int | None) -> Array:
         check_returned(y)
         if axis is None:
             if batch.owns(value_of(y)):
                 raise ValueError("out_axes is None for a result that differs from row to row.")
             return y
-        if is_tracked(y):
+        if isinstance(y, Tensor) and is_tracked(y):
             return np.moveaxis(_replayed(y, batch, whole), 0, axis)
         rows = np.moveaxis(batch.rows(value_of(y)), 0, axis)
         if isinstance(rows, np.ndarray):  # as from np.stack, each result is an array of its own
@@ -87,10 +85,10 @@ def map_rows(f: Function, args: tuple[Nest, ...], in_axes: Nest = 0, out_axes: N
         batch.is_open = False
 
 
-def _replayed(y: Tensor, batch: Batch, whole: dict[Any, Array]) -> Array:
+def _replayed(y: Tensor, batch: Batch, whole: dict[Array, Array]) -> Array:
     """Make the graph of one row again, on all the rows. What is left is an ordinary graph."""
 
-    def operand(x: Any, value: Array) -> Array:
+    def operand(x: Array, value: Array) -> Array:
         if not batch.owns(value):
             return as_it_was(x, value)
         return batch.hide(whole[x]) if x in whole else value
@@ -107,7 +105,7 @@ def check_returned(result: object) -> None:
         raise TypeError("The function returned None. Is its `return` missing?")
 
 
-def as_it_was(x: Any, value: Array) -> Array:
+def as_it_was(x: object, value: Array) -> Array:
     """An op's input `x` when it held `value`: a leaf may have been changed since."""
     if not isinstance(x, Tensor):
         return value
@@ -126,7 +124,7 @@ def _axis_of_each(axes: Nest, nest: Nest) -> list[int | None]:
     return [axis for key in keys for axis in _axis_of_each(axes[key], nest[key])]
 
 
-def _axis_first(x: Any, axis: int) -> Array:
+def _axis_first(x: ArrayLike, axis: int) -> Array:
     x = x if isinstance(x, DuckArray) else as_array(x)
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(
@@ -136,29 +134,6 @@ def _axis_first(x: Any, axis: int) -> Array:
     return np.moveaxis(x, axis, 0) if axis else x
 
 
-def _generators_near(things: list[Any]) -> list[Any]:
-    """NumPy's and Python's shared generators, and those that `things` hold or their code names."""
-    kinds = np.random.Generator, np.random.RandomState, python_random.Random
-    things, seen = [*things, np.random.rand, python_random.random], {}
-    while things:
-        x = things.pop()
-        if id(x) not in seen and not isinstance(x, ModuleType | type | DuckArray):
-            seen[id(x)] = x
-            if isinstance(x, FunctionType):
-                things += [x.__closure__, x.__defaults__, x.__kwdefaults__]
-                if not str(x.__module__).startswith(("tinygrad_nn.", "numpy")):
-                    things += map(x.__globals__.get, _names(x.__code__))
-            elif not isinstance(x, kinds):
-                things += filter(gc.is_tracked, gc.get_referents(x))
-    return [x for x in seen.values() if type(x) in kinds]
-
-
-def _state(generator: Any) -> object:
-    if hasattr(generator, "recorder"):  # a step is being recorded, and its draws with it
-        return sum(node.function in DRAWS for node in generator.recorder.nodes)
-    return generator.getstate() if hasattr(generator, "getstate") else pickle.dumps(generator)
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = (name for part in code.co_consts if type(part) is CodeType for name in _names(part))
-    return [*code.co_names, *inner]
+def _are_alike(first: Nest, second: Nest) -> bool:
+    pairs = zip(map(every_value, leaves(first)), map(every_value, leaves(second)), strict=False)
+    return all(np.allclose(a, b, equal_nan=True) for a, b in pairs if isinstance(a, np.ndarray))
