@@ -10,31 +10,35 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinygrad_nn import nn, random
 from tinygrad_nn.autograd.ops import neural
+from tinygrad_nn.autograd.tensor import Formula
 from tinygrad_nn.data import checks
 from tinygrad_nn.data.numbers import as_floats
-from tinygrad_nn.data.reading import check_paired, read
+from tinygrad_nn.data.reading import Data, check_paired, read
 from tinygrad_nn.dispatch import value_of
-from tinygrad_nn.nn.component import number, whole_number
+from tinygrad_nn.nn.component import Choice, number, whole_number
 from tinygrad_nn.support import rolling
 from tinygrad_nn.support.text import table
 
 Thetas = list[np.ndarray]
-Order = Literal["F", "C"]
+Net = nn.Layer | Sequence[ArrayLike]
+Order = rolling.Order
+Pair = tuple[Formula, Formula]
 FLOAT = np.dtype(np.float64)
 
-HIDDEN: dict[str, Any] = {  # g(z), and g′(z) in terms of a = g(z)
+HIDDEN: dict[str, Pair] = {  # g(z), and g′(z) in terms of a = g(z)
     "sigmoid": (neural.sigmoid, lambda a: a * (1 - a)),
     "tanh": (np.tanh, lambda a: 1 - a**2),
     "relu": (neural.relu, lambda a: a > 0),
     "linear": (lambda z: z, np.ones_like),
 }
-OUTPUT: dict[str, Any] = {  # g(z), and the cross-entropy of (z, y) that makes δ(L) = a − y
+OUTPUT: dict[str, Pair] = {  # g(z), and the cross-entropy of (z, y) that makes δ(L) = a − y
     "sigmoid": (neural.sigmoid, neural.sigmoid_cross_entropy),
     "softmax": (neural.softmax, neural.softmax_cross_entropy),
 }
@@ -68,7 +72,7 @@ class Working:
         return table(["", "shape", "first example"], rows)
 
 
-def forward(net: Any, X: Any) -> Working:
+def forward(net: Net, X: Data) -> Working:
     """Add the bias unit to a(l); then z(l+1) = Θ(l)·a(l) and a(l+1) = g(z(l+1)).
 
     >>> forward([[[-30, 20, 20]]], [[0, 1], [1, 1]]).h.round(3).tolist()  # x₁ AND x₂
@@ -78,7 +82,7 @@ def forward(net: Any, X: Any) -> Working:
     return _forward(thetas, _activations(net), _features(net, thetas, X))
 
 
-def cost(net: Any, X: Any, Y: Any, lam: float = 0.0) -> float:
+def cost(net: Net, X: Data, Y: Data, lam: float = 0.0) -> float:
     """J = −1/m · Σᵢ Σₖ [y·log h + (1 − y)·log(1 − h)] + λ/2m · ΣΘ², without the bias columns.
 
     Y is one-hot, or holds labels from 0. Only `lam` counts, and no regulariser of the layers.
@@ -90,7 +94,7 @@ def cost(net: Any, X: Any, Y: Any, lam: float = 0.0) -> float:
     return _cost(thetas, g, _forward(thetas, g, X), Y, lam)
 
 
-def backprop(net: Any, X: Any, Y: Any, lam: float = 0.0) -> Working:
+def backprop(net: Net, X: Data, Y: Data, lam: float = 0.0) -> Working:
     """δ(L) = a(L) − y and δ(l) = Θ(l)ᵀ·δ(l+1) ∘ g′(z(l)); ∂J/∂Θ(l) = (Σ δ(l+1)·a(l)ᵀ + λΘ(l)) / m.
 
     >>> backprop([[[0, 0]]], [[4]], [1]).gradients  # (0.5 − 1) · [1, 4]
@@ -100,7 +104,7 @@ def backprop(net: Any, X: Any, Y: Any, lam: float = 0.0) -> Working:
 
 
 def objective(
-    net: Any, X: Any, Y: Any, lam: float = 0.0, order: Order = "F"
+    net: Net, X: Data, Y: Data, lam: float = 0.0, order: Order = "F"
 ) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
     """The function from unrolled Θ to (J, unrolled gradient), for SciPy's `minimize(jac=True)`.
 
@@ -150,7 +154,7 @@ def _backprop(thetas: Thetas, g: list[str], X: np.ndarray, Y: np.ndarray, lam: f
     return working
 
 
-def unroll(thetas: Sequence[Any], order: Order = "F") -> np.ndarray:
+def unroll(thetas: Sequence[ArrayLike], order: Order = "F") -> np.ndarray:
     """All matrices in one vector: column by column ("F", as in Octave) or row by row ("C").
 
     >>> unroll([[[1, 2], [3, 4]], [[5]]])
@@ -159,7 +163,7 @@ def unroll(thetas: Sequence[Any], order: Order = "F") -> np.ndarray:
     return np.concatenate([as_floats(value_of(theta), FLOAT).ravel(order) for theta in thetas])
 
 
-def roll(vector: Any, shapes: Sequence[tuple[int, ...]], order: Order = "F") -> Thetas:
+def roll(vector: ArrayLike, shapes: Sequence[tuple[int, ...]], order: Order = "F") -> Thetas:
     """The reverse of `unroll`.
 
     >>> roll([1, 3, 2, 4, 5], [(2, 2), (1, 1)])[0].tolist()
@@ -182,7 +186,9 @@ def random_thetas(sizes: Sequence[int], epsilon: float | None = None) -> Thetas:
 
 
 def from_thetas(
-    thetas: Sequence[Any], activation: Any = "sigmoid", output_activation: Any = "sigmoid"
+    thetas: Sequence[ArrayLike],
+    activation: Choice = "sigmoid",
+    output_activation: Choice = "sigmoid",
 ) -> nn.Sequential:
     """An ordinary float64 `Sequential` with these weights: Θ is [bias | kernelᵀ].
 
@@ -196,7 +202,7 @@ def from_thetas(
     return net
 
 
-def to_thetas(net: Any) -> Thetas:
+def to_thetas(net: Net) -> Thetas:
     """Float64 copies of a network's weights, as Θ matrices.
 
     >>> [theta.shape for theta in to_thetas(nn.MLP([3, 5, 1]))]
@@ -228,7 +234,7 @@ def _dense_layers(net: nn.Layer) -> list[Any]:
     return net.layers
 
 
-def _activations(net: Any) -> list[str]:
+def _activations(net: Net) -> list[str]:
     if not isinstance(net, nn.Layer):
         return ["sigmoid"] * len(net)
     names = {function: name for name, function in nn.activations.BY_NAME.items()}
@@ -238,7 +244,7 @@ def _activations(net: Any) -> list[str]:
     return g
 
 
-def _features(net: Any, thetas: Thetas, X: Any) -> np.ndarray:
+def _features(net: Net, thetas: Thetas, X: Data) -> np.ndarray:
     X, inputs = read(X, "X", FLOAT, getattr(net, "columns", None)), thetas[0].shape[1] - 1
     if X.ndim == 1:
         X = X[:, None] if inputs == 1 else X[None]
@@ -250,7 +256,9 @@ def _features(net: Any, thetas: Thetas, X: Any) -> np.ndarray:
     return X.astype(FLOAT)
 
 
-def _problem(net: Any, X: Any, Y: Any, lam: float) -> tuple[Thetas, list[str], Any, Any]:
+def _problem(
+    net: Net, X: Data, Y: Data, lam: float
+) -> tuple[Thetas, list[str], np.ndarray, np.ndarray]:
     """The matrices, the activations, X and one-hot Y, all checked."""
     number("lam", lam)
     check_paired(X, Y)

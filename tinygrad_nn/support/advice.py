@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterable
 from importlib import import_module
 from importlib.machinery import PathFinder
 from types import ModuleType
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 import numpy as np
 
 from tinygrad_nn.support.text import did_you_mean, suggest
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 def _each(table: dict[str, str]) -> dict[str, str]:
@@ -102,7 +102,7 @@ class NotOnTensors:
         raise missing(owner.__name__, self.name, OF_TENSORS[self.name])
 
 
-def explain_missing_names(module: str, otherwise: str, numpy: Collection[Any] = ()) -> None:
+def explain_missing_names(module: str, otherwise: str, numpy: Collection[object] = ()) -> None:
     """Give a package a `__getattr__` that loads its parts on first use, and advises on the rest.
 
     The functions in `numpy` are offered in place of their namesakes.
@@ -137,7 +137,7 @@ def spellchecked(function: F) -> F:
     """Answer a wrong keyword with the right one."""
 
     @functools.wraps(function)
-    def checked(*args: Any, **options: Any) -> Any:
+    def checked(*args: object, **options: object) -> object:
         try:
             return function(*args, **options)
         except TypeError as error:

@@ -22,7 +22,7 @@ class Estimator:
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         known = self.get_params()
         for name in params:
             if name not in known:

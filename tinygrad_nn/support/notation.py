@@ -74,7 +74,7 @@ def call(
     return Formula(f"{prefix}{name}({_listed([*args, *named])})")
 
 
-def literal(value: Any) -> Formula:
+def literal(value: object) -> Formula:
     """Python source for a plain value. A Formula stays as it is."""
     if isinstance(value, Formula):
         return value
@@ -101,12 +101,12 @@ def literal(value: Any) -> Formula:
     return Formula(text, UNARY if text.startswith("-") else ATOM)
 
 
-def shortest(number: np.generic) -> Any:
+def shortest(number: np.generic) -> float:
     """The Python number with the fewest digits that turns back into `number`."""
     return float(str(number)) if number.dtype.kind == "f" else number.item()
 
 
-def subscript(index: Any) -> str:
+def subscript(index: object) -> str:
     """What goes between square brackets."""
     if type(index) is tuple and index:
         return ", ".join(literal(i).text if type(i) is tuple else subscript(i) for i in index)
@@ -116,5 +116,5 @@ def subscript(index: Any) -> str:
     return ":".join("" if part is None else literal(part).text for part in parts).removesuffix(":")
 
 
-def _listed(values: Sequence[Any]) -> str:
+def _listed(values: Sequence[object]) -> str:
     return ", ".join(literal(value).text for value in values)

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+Order = Literal["F", "C"]
 
 
-def roll(vector: Any, shapes: Sequence[tuple[int, ...]], order: Any) -> list[np.ndarray]:
+def roll(vector: ArrayLike, shapes: Sequence[tuple[int, ...]], order: Order) -> list[np.ndarray]:
     """Arrays of these `shapes`, filled from `vector` row by row ("C") or column by column ("F")."""
     vector, sizes = np.ravel(vector), [math.prod(shape) for shape in shapes]
     if sum(sizes) != vector.size:

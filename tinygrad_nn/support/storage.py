@@ -9,7 +9,7 @@ import errno
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ class UnreadableFileError(ValueError):
 
 
 def write(
-    path: FilePath, kind: str, description: dict[str, Any], arrays: dict[str, np.ndarray]
+    path: FilePath, kind: str, description: Mapping[str, object], arrays: dict[str, np.ndarray]
 ) -> None:
     """Save `arrays` and a JSON-ready `description`. A failed or killed save keeps the old file."""
     from safetensors.numpy import save

@@ -19,7 +19,7 @@ from tinygrad_nn.compiler.guard.trusted import LIBRARY as _LIBRARY
 from tinygrad_nn.support.advice import explain_missing_names
 from tinygrad_nn.tf import keras
 from tinygrad_nn.tf.functions import ARRAYS, MATH, RANDOM, convert_to_tensor, function
-from tinygrad_nn.tf.namespaces import ONLY_PART, namespace
+from tinygrad_nn.tf.keras import ONLY_PART, namespace
 from tinygrad_nn.tf.tape import GradientTape, Variable
 
 float32, float64, int32, int64, newaxis = np.float32, np.float64, np.int32, np.int64, None

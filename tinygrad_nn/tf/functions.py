@@ -1,14 +1,16 @@
 """TensorFlow's functions, spelled in NumPy. Each gives a Tensor, of TensorFlow's dtype."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from tinygrad_nn import random
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.ops.reductions import Axis
+from tinygrad_nn.autograd.tensor import Formula
 from tinygrad_nn.compiler.jit import jit
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import Array, DuckArray, Shape, take
@@ -19,6 +21,7 @@ from tinygrad_nn.support.advice import spellchecked
 from tinygrad_nn.support.nested import leaves, map_leaves
 
 ARRAY = (np.ndarray, np.generic, DuckArray)
+Sizes = int | Sequence[int]  # a shape, or some axes
 
 
 def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | None = None) -> Any:
@@ -43,14 +46,16 @@ def convert_to_tensor(value: Any, dtype: DTypeLike | None = None, name: str | No
 _t = convert_to_tensor
 
 
-def _alike(*values: Any) -> list[Array]:
+def _alike(*values: ArrayLike) -> list[Array]:
     """As Tensors. Plain numbers take the float type of a Tensor or an array beside them."""
     typed = sorted(values, key=lambda x: (not isinstance(x, DuckArray), not hasattr(x, "dtype")))
     dtype = first.dtype if (first := _t(typed[0])).dtype.kind == "f" else None
     return [_t(x, None if isinstance(x, DuckArray) else dtype) for x in values]
 
 
-def function(func: Any = None, *, jit_compile: Any = None, reduce_retracing: Any = None) -> Any:
+def function(
+    func: Any = None, *, jit_compile: object = None, reduce_retracing: object = None
+) -> Any:
     """`tn.jit`, for a function that expects its arrays as Tensors. The keywords have no effect."""
 
     def on_tensors(*args: Any, **options: Any) -> Any:
@@ -60,12 +65,12 @@ def function(func: Any = None, *, jit_compile: Any = None, reduce_retracing: Any
     return function if func is None else jit(functools.wraps(func)(on_tensors))
 
 
-def _sizes(shape: Any) -> Shape:
+def _sizes(shape: Sizes) -> Shape:
     return tuple(map(int, shape if np.iterable(shape) else [shape]))
 
 
-def _reduction(reduce: Callable[..., Array]) -> Callable[..., Array]:
-    def reduction(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Array:
+def _reduction(reduce: Formula) -> Formula:
+    def reduction(input_tensor: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Array:
         x = _t(input_tensor)
         y = reduce(x, None if axis is None else _sizes(axis), keepdims=keepdims)
         return y if y.dtype == x.dtype else y.astype(x.dtype)
@@ -73,70 +78,80 @@ def _reduction(reduce: Callable[..., Array]) -> Callable[..., Array]:
     return reduction
 
 
-def _matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Array:
+def _matmul(
+    a: ArrayLike, b: ArrayLike, transpose_a: bool = False, transpose_b: bool = False
+) -> Array:
     a, b = _alike(a, b)
     return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
 
 
-def _l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12) -> Array:
+def _l2_normalize(x: ArrayLike, axis: Axis = None, epsilon: float = 1e-12) -> Array:
     return (x := _t(x)) / np.sqrt(np.maximum(_reduction(np.sum)(x * x, axis, True), epsilon))
 
 
-def _argsort(values: Any, axis: int = -1, direction: str = "ASCENDING") -> Array:
+def _argsort(values: ArrayLike, axis: int = -1, direction: str = "ASCENDING") -> Array:
     sign = choose("direction", direction, {"ascending": 1, "descending": -1})
     return np.argsort(_t(values, np.float64) * sign, axis, kind="stable").astype(np.int32)
 
 
-def _one_hot(indices: Any, depth: int, *, dtype: DTypeLike = np.float32) -> Array:
+def _one_hot(indices: ArrayLike, depth: int, *, dtype: DTypeLike = np.float32) -> Array:
     x = _t(indices)[..., None]
     return (x == np.arange(int(depth)).reshape(*[1] * (x.ndim - 1), -1)).astype(dtype)
 
 
-def _range(start: Any, limit: Any = None, delta: Any = 1, dtype: DTypeLike | None = None) -> Array:
+def _range(
+    start: float, limit: float | None = None, delta: float = 1, dtype: DTypeLike | None = None
+) -> Array:
     ends = _t([0, start, delta] if limit is None else [start, limit, delta], dtype)
     return np.arange(*ends.tolist()).astype(ends.dtype)
 
 
-def _shape(input: Any) -> Array:
+def _shape(input: ArrayLike) -> Array:
     x = _t(input)
     return np.array([len(x), *x.shape[1:]] if x.ndim else [], np.int32)  # a placeholder refuses len
 
 
-def _gather_nd(params: Any, indices: Any) -> Array:
+def _gather_nd(params: ArrayLike, indices: ArrayLike) -> Array:
     x = _t(indices)
     return take(_t(params), tuple(x[..., axis] for axis in range(x.shape[-1])))
 
 
-def _stop_gradient(input: Any) -> Array:
+def _stop_gradient(input: ArrayLike) -> Array:
     return x.detach() if isinstance(x := _t(input), Tensor) else Lambda(Tensor.detach)(x)
 
 
-def _constant(value: Any, dtype: DTypeLike | None = None, shape: Any = None) -> Array:
+def _constant(
+    value: ArrayLike, dtype: DTypeLike | None = None, shape: Sizes | None = None
+) -> Array:
     x = _t(value, dtype).detach()
     return x if shape is None else np.reshape(x, shape) if x.ndim else np.broadcast_to(x, shape)
 
 
-def _normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: DTypeLike = np.float32) -> Array:
+def _normal(
+    shape: Sizes, mean: float = 0.0, stddev: float = 1.0, dtype: DTypeLike = np.float32
+) -> Array:
     return _t(random.normal(_sizes(shape)), dtype) * stddev + mean
 
 
-def _uniform(shape: Any, minval: Any = 0, maxval: Any = 1, dtype: DTypeLike = np.float32) -> Array:
+def _uniform(
+    shape: Sizes, minval: float = 0, maxval: float = 1, dtype: DTypeLike = np.float32
+) -> Array:
     x = _t(random.uniform(_sizes(shape)), np.float64) * (maxval - minval) + minval
     return (x if np.dtype(dtype).kind == "f" else np.floor(x)).astype(dtype)
 
 
-def _unary(function: np.ufunc) -> Callable[..., Array]:
+def _unary(function: np.ufunc) -> Formula:
     return lambda x: function(_t(x))
 
 
-def _binary(function: np.ufunc) -> Callable[..., Array]:
+def _binary(function: np.ufunc) -> Formula:
     return lambda x, y: function(*_alike(x, y))
 
 
-def as_functions(**formulas: Callable[..., Any]) -> dict[str, Callable[..., Tensor]]:
+def as_functions(**formulas: Callable[..., ArrayLike]) -> dict[str, Callable[..., Tensor]]:
     """Each formula under its name, giving a Tensor, and taking TensorFlow's idle `name=`."""
 
-    def named(key: str, formula: Callable[..., Any]) -> Callable[..., Tensor]:
+    def named(key: str, formula: Callable[..., ArrayLike]) -> Callable[..., Tensor]:
         formula.__name__ = formula.__qualname__ = key
         checked = spellchecked(formula)
         return functools.wraps(formula)(lambda *args, name=None, **kw: _t(checked(*args, **kw)))

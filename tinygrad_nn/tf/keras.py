@@ -1,16 +1,36 @@
 """`tf.keras`: the parts of `nn`, filed where Keras files them."""
 
 import random as _python_random
+import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn import nn as _nn
 from tinygrad_nn import random as _random
-from tinygrad_nn.support.advice import explain_missing_names
-from tinygrad_nn.tf.namespaces import ONLY_PART, family, namespace
+from tinygrad_nn.nn.component import snake_case
+from tinygrad_nn.support.advice import OF_MODULES, explain_missing_names
 
+ONLY_PART = "It covers only part of TensorFlow: docs/course.md lists what there is."
 Input, Layer, Model, Sequential = _nn.Input, _nn.Layer, _nn.Model, _nn.Sequential
+
+
+def namespace(path: str, /, **names: object) -> ModuleType:
+    """A module that holds `names`, and can be imported as tinygrad_nn.tf.<path>."""
+    module = ModuleType(f"tinygrad_nn.tf.{path}")
+    vars(module).update(names)
+    sys.modules[module.__name__] = module
+    explain_missing_names(module.__name__, OF_MODULES.get(path.split(".")[-1], ONLY_PART))
+    return module
+
+
+def family(module: ModuleType, base: type) -> dict[str, object]:
+    """Each kind of `base` in `module`, with its other spellings there: concatenate, MSE, zeros."""
+    names = {name: x for name, x in vars(module).items() if callable(x)}
+    kinds = [name for name, x in names.items() if isinstance(x, type) and issubclass(x, base)]
+    spellings = {*map(snake_case, kinds), *getattr(module, "BY_NAME", ())}
+    return {name: x for name, x in names.items() if name in kinds or name.lower() in spellings}
 
 
 def InputLayer(shape: Any = None, *, name: str | None = None, input_shape: Any = None) -> _nn.Input:

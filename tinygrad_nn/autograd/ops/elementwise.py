@@ -25,7 +25,7 @@ ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
 ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
 
 
-def no_slope(g: Array, out: Array, *inputs: Array, **options: Any) -> Array:
+def no_slope(g: Array, out: Array, *inputs: Array, **options: object) -> Array:
     return np.zeros_like(g)
 
 
@@ -150,12 +150,12 @@ def linspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) ->
 
 
 @implements(np.where)
-def where(condition: Array, *choices: Array) -> Any:
+def where(condition: Array, *choices: Array) -> Array | tuple[Array, ...]:
     return select(condition, *choices) if choices else np.nonzero(condition)
 
 
 @implements(np.clip)
-def clip(a: Array, a_min: Any = None, a_max: Any = None, out: Any = None, **bounds: Any) -> Array:
+def clip(a: Array, a_min: Any = None, a_max: Any = None, out: None = None, **bounds: Any) -> Array:
     """Built from `where`, so that the slope at either edge is 1."""
     refuse_out(out)
     low, high = bounds.pop("min", a_min), bounds.pop("max", a_max)

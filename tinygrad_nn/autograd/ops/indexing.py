@@ -1,6 +1,5 @@
 """Ops that pick entries. Each entry's gradient goes back to where the entry came from."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from tinygrad_nn.autograd.ops.reductions import Axis, axes_of
 from tinygrad_nn.autograd.ops.shapes import along
 from tinygrad_nn.autograd.ops.table import implements, primitive
 from tinygrad_nn.autograd.protocols import plain
-from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.tensor import Formula, Tensor
 from tinygrad_nn.data.numbers import as_constant
 from tinygrad_nn.dispatch import Array, DuckArray, value_of
 from tinygrad_nn.support.nested import map_leaves
@@ -53,10 +52,10 @@ implements(dispatch.scatter_add)(
 )
 
 
-def as_gather(function: Callable[..., Any]) -> Callable[..., Any]:
+def as_gather(function: Formula) -> Formula:
     """For a function that only copies entries: run it on their positions, then fetch those."""
 
-    def gather(a: Array, *args: Any, **options: Any) -> Array:
+    def gather(a: Array, *args: object, **options: object) -> Array:
         positions = np.arange(np.size(a)).reshape(np.shape(a))
         return dispatch.take(
             np.ravel(a), function(positions, *[value_of(_positions(x)) for x in args], **options)
@@ -84,7 +83,7 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
 
 
 @implements(np.sort)
-def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
+def sort(a: Array, axis: int | None = -1, kind: object = None, *, stable: object = None) -> Array:
     return np.take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
 
 

@@ -2,13 +2,14 @@
 
 import math
 import string
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_nn.autograd.ops.table import built_in, implements, primitive
+from tinygrad_nn.autograd.tensor import Formula
 from tinygrad_nn.data.numbers import as_constant
 from tinygrad_nn.dispatch import Array, every_value
 
@@ -78,19 +79,17 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     summed, rows, columns = a.shape[: len(in_a)], a.shape[len(in_a) :], b.shape[len(in_b) :]
     if summed != b.shape[: len(in_b)]:
         raise ValueError(f"The summed axes have lengths {summed} and {b.shape[: len(in_b)]}.")
-    a, b = (
-        a.reshape(math.prod(summed), math.prod(rows)),
-        b.reshape(math.prod(summed), math.prod(columns)),
-    )
+    a = a.reshape(math.prod(summed), math.prod(rows))
+    b = b.reshape(math.prod(summed), math.prod(columns))
     return (a.T @ b).reshape(rows + columns)
 
 
 @implements(np.einsum)
-def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
+def einsum(subscripts: str, *operands: Array, optimize: bool | str = False) -> Array:
     terms, result = spelled_out(subscripts, [np.ndim(x) for x in operands])
     terms, inputs = zip(*map(without_repeats, terms, operands), strict=True)
 
-    def swapped(position: int) -> Callable[..., Array]:
+    def swapped(position: int) -> Formula:
         """The gradient is the same sum with this input's letters and the result's exchanged."""
 
         def rule(g: Array, out: Array, *inputs: Array, subscripts: str) -> Array:
@@ -110,7 +109,7 @@ def einsum(subscripts: str, *operands: Array, optimize: Any = False) -> Array:
     return op(*inputs, subscripts=f"{','.join(terms)}->{result}")
 
 
-def spelled_out(subscripts: str, ndims: list[int]) -> tuple[Any, str]:
+def spelled_out(subscripts: str, ndims: list[int]) -> tuple[Sequence[str], str]:
     """The letters of each input and of the result, with `...` and an implied result written out."""
     if not isinstance(subscripts, str):
         raise TypeError("np.einsum on Tensors takes its subscripts as a string, such as 'ij,j->i'.")

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from tinygrad_nn.autograd.ops.table import built_in, implements, primitive, refuse_out
-from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.autograd.tensor import Formula
+from tinygrad_nn.dispatch import Array, Shape, value_of
 
 FAN = 16  # long lists are joined and split in groups, which keeps the backward pass near linear
 
@@ -36,12 +38,12 @@ implements(np.ones_like)(lambda a, *args, **kw: np.ones_like(value_of(a), *args,
 
 
 @implements(np.full_like)
-def full_like(a: Array, fill_value: Array, dtype: Any = None) -> Array:
+def full_like(a: Array, fill_value: Array, dtype: DTypeLike | None = None) -> Array:
     return (np.ones_like(a) * fill_value).astype(dtype or a.dtype)
 
 
 @implements(np.reshape)
-def reshape(a: Array, shape: Any, order: str = "C") -> Array:
+def reshape(a: Array, shape: int | Shape, order: str = "C") -> Array:
     if order not in ("C", "F"):
         raise ValueError(f"order must be 'C' or 'F', not {order!r}.")
     if order == "F":
@@ -58,21 +60,21 @@ def transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
     return transposed(a, axes=normalize_axis_tuple(order, a.ndim))
 
 
-def as_reshape(function: Callable[..., Any]) -> Callable[..., Any]:
+def as_reshape(function: Formula) -> Formula:
     """Let NumPy work out the new shape, on a stand-in that takes no memory."""
     return lambda a, *args, **options: np.reshape(
         a, function(np.broadcast_to(0, np.shape(a)), *args, **options).shape
     )
 
 
-def as_transpose(function: Callable[..., Any]) -> Callable[..., Any]:
+def as_transpose(function: Formula) -> Formula:
     """Let NumPy work out the order of axes, on an empty stand-in whose axis i has length i."""
     return lambda a, *args, **options: np.transpose(
         a, function(np.empty(range(a.ndim)), *args, **options).shape
     )
 
 
-def on_each(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_each(function: Formula) -> Callable[..., Array | tuple[Array, ...]]:
     return lambda first, *rest: tuple(map(function, (first, *rest))) if rest else function(first)
 
 
@@ -90,14 +92,14 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Array], axis: int | None = 0, out: Any = None) -> Array:
+def concatenate(arrays: Sequence[Array], axis: int | None = 0, out: None = None) -> Array:
     refuse_out(out)
     arrays = [np.ravel(x) for x in arrays] if axis is None else list(arrays)
     axis = normalize_axis_index(axis or 0, np.ndim(arrays[0]))
     while len(arrays) > FAN:
         arrays = [np.concatenate(arrays[i : i + FAN], axis) for i in range(0, len(arrays), FAN)]
 
-    def own_part(position: int) -> Callable[..., Array]:
+    def own_part(position: int) -> Formula:
         def rule(g: Array, out: Array, *parts: Array, axis: int) -> Array:
             start = sum(part.shape[axis] for part in parts[:position])
             return g[along(axis, slice(start, start + parts[position].shape[axis]))]
@@ -117,7 +119,7 @@ def same_precision(arrays: Sequence[Array]) -> list[Array]:
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[Array], axis: int = 0, out: Any = None) -> Array:
+def stack(arrays: Sequence[Array], axis: int = 0, out: None = None) -> Array:
     return concatenate([np.expand_dims(x, axis) for x in same_precision(arrays)], axis, out)
 
 
@@ -153,8 +155,8 @@ def unstack(x: Array, axis: int = 0) -> list[Array]:
     return [part for group in groups for part in unstack(group, axis)]
 
 
-def splitter(function: Callable[..., Any]) -> Callable[..., Any]:
-    def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def splitter(function: Callable[..., list[Array]]) -> Callable[..., list[Array]]:
+    def split(ary: Array, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
         axis = normalize_axis_index(axis, ary.ndim)
         runs = function(np.arange(ary.shape[axis]), indices_or_sections)
         slices = [slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0) for run in runs]

@@ -1,12 +1,12 @@
 """Two ways to add to the engine: a primitive has its own rules; a composite calls other ops."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from tinygrad_nn.autograd.protocols import NUMPY
 from tinygrad_nn.autograd.tensor import Formula, Op
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 # How a result's entries come from an input's: from the one in the same place; as copies; as sums
 # or choices of them; from products of them; or from a whole matrix at once.
@@ -27,7 +27,7 @@ def built_in(name: str, kind: Kind, forward: Formula, *rules: Formula) -> Op:
     return op
 
 
-def implements(*numpy_functions: Any) -> Callable[[F], F]:
+def implements(*numpy_functions: Callable[..., object]) -> Callable[[F], F]:
     """Make the decorated function run when one of `numpy_functions` is given a Tensor."""
 
     def register(function: F) -> F:
@@ -37,7 +37,7 @@ def implements(*numpy_functions: Any) -> Callable[[F], F]:
     return register
 
 
-def refuse_out(out: Any) -> None:
+def refuse_out(out: object) -> None:
     """NumPy's signatures have `out`, so ours do too."""
     if out is not None:
         raise TypeError("out= would write into an array and cut the graph. Use the result instead.")
