@@ -1,17 +1,21 @@
 """J_train and J_cv against a setting of the model, or against the number of examples."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.diagnose.errors import METRICS
+from tinygrad_nn.diagnose.errors import METRICS, Predictor
 from tinygrad_nn.diagnose.splitting import Examples, count_rows, generator
 from tinygrad_nn.diagnose.sweeps import Result, Trial, sweep
 from tinygrad_nn.diagnose.verdict import Verdict, bias_variance
 from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.support.text import table
 from tinygrad_nn.viz import plots
+
+CURE = "Lower the learning rate, or scale the data."
 
 
 class Curve:
@@ -36,20 +40,17 @@ class Curve:
         if others:
             raise ValueError(f"Only some models seem to classify. Pass a metric=: {list(METRICS)}.")
 
-    def _plot(self, **options: Any) -> Any:
+    def _plot(self, **options: Any) -> plots.Axes:
         spread = (self.train_std, self.cv_std) if self.cv_runs.shape[1] > 1 else None
         options = {"xlabel": self.name, "ylabel": METRICS[self.metric], "spread": spread} | options
         return plots.curves(self.values, self.train, self.cv, **options)
 
     def __repr__(self) -> str:
-        def cells(means: np.ndarray, spreads: np.ndarray) -> list[str]:
-            layout = "{:.4g} +/- {:.2g}" if self.cv_runs.shape[1] > 1 else "{:.4g}"
-            return list(map(layout.format, means, spreads.round(15)))
-
-        columns: dict[str, Any] = {
+        layout = "{:.4g} +/- {:.2g}" if self.cv_runs.shape[1] > 1 else "{:.4g}"
+        columns: dict[str, Iterable[object]] = {
             self.name: self.values,
-            "J_train": cells(self.train, self.train_std),
-            "J_cv": cells(self.cv, self.cv_std),
+            "J_train": map(layout.format, self.train, self.train_std.round(15)),
+            "J_cv": map(layout.format, self.cv, self.cv_std.round(15)),
         }
         if any(self.epochs):
             columns["epochs"] = self.epochs
@@ -63,10 +64,10 @@ class ValidationCurve(Curve):
     def best(self) -> Any:
         """The first value with the lowest J_cv, among those whose fits diverged least often."""
         if np.isnan(self.cv).all():
-            raise ValueError("Every fit diverged. Lower the learning rate, or scale the data.")
+            raise ValueError(f"Every fit diverged. {CURE}")
         return self.values[np.lexsort([self.cv, self.diverged])[0]]
 
-    def plot(self, **options: Any) -> Any:
+    def plot(self, **options: Any) -> plots.Axes:
         """Draw both errors, and mark the best value. The options are those of `plots.curves`."""
         return self._plot(best=self.best, **options)
 
@@ -84,9 +85,7 @@ class LearningCurve(Curve):
         """`bias_variance` at the largest size."""
         last = np.argmax(self.sizes)
         if np.isnan(self.cv[last]):
-            raise ValueError(
-                "The largest fit diverged. Lower the learning rate, or scale the data."
-            )
+            raise ValueError(f"The largest fit diverged. {CURE}")
         baseline = self.baseline if baseline is None else baseline
         errors = self.train[last], self.cv[last]
         return bias_variance(*errors, baseline, metric=self.metric, **thresholds)
@@ -101,20 +100,19 @@ class LearningCurve(Curve):
             return "More data is likely to help: J_cv is still well above J_train."
         return "More data is unlikely to help much: J_cv can fall no further than J_train."
 
-    def plot(self, **options: Any) -> Any:
+    def plot(self, **options: Any) -> plots.Axes:
         """Draw both errors and the baseline. The options are those of `plots.curves`."""
         return self._plot(**{"baseline": self.baseline} | options)
 
     def __repr__(self) -> str:
         has_verdict = np.isfinite(self.cv[np.argmax(self.sizes)])
-        return (
-            f"{super().__repr__()}\n{self.advice if has_verdict else 'The largest fit diverged.'}"
-        )
+        ending = self.advice if has_verdict else "The largest fit diverged."
+        return f"{super().__repr__()}\n{ending}"
 
 
 def validation_curve(
-    make_model: Callable[[Any], Any],
-    values: Iterable[Any],
+    make_model: Callable[..., Predictor],
+    values: Iterable[object],
     train: Examples,
     cv: Examples,
     *,
@@ -141,7 +139,7 @@ def validation_curve(
 
 
 def learning_curve(
-    make_model: Callable[[], Any],
+    make_model: Callable[[], Predictor],
     train: Examples,
     cv: Examples,
     sizes: Iterable[float] | None = None,
@@ -173,7 +171,7 @@ def _seeds(repeats: int, seed: int | None) -> list[int]:
     return generator(seed).integers(2**32, size=whole_number("repeats", repeats)).tolist()
 
 
-def _counts(sizes: list[Any], rows: int) -> list[int]:
+def _counts(sizes: list[float], rows: int) -> list[int]:
     if not sizes or not all(0 < size <= rows for size in sizes):
         raise ValueError(f"sizes must be fractions, or counts up to the {rows} rows, not {sizes}.")
     if max(sizes) <= 1 and any(isinstance(size, float | np.floating) for size in sizes):

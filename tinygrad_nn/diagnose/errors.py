@@ -1,6 +1,6 @@
 """J_train, J_cv and J_test: how wrong the predictions are, without any penalty."""
 
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from tinygrad_nn import nn
 from tinygrad_nn.data import checks
 from tinygrad_nn.data.classes import decide
 from tinygrad_nn.data.numbers import as_array
-from tinygrad_nn.data.reading import check_paired, read, read_cells
+from tinygrad_nn.data.reading import Data, check_paired, read, read_cells
 from tinygrad_nn.diagnose.splitting import count_rows
-from tinygrad_nn.dispatch import value_of
+from tinygrad_nn.dispatch import Array, value_of
 from tinygrad_nn.nn.outputs import Answers
 from tinygrad_nn.support.text import suggest
 
@@ -18,11 +18,17 @@ METRICS = {"misclassification": "misclassification rate", "squared": "squared er
 FLOAT = np.dtype(np.float64)
 
 
+class Predictor(Protocol):
+    """A network, a tree, or a model from another library."""
+
+    def predict(self, X: Data, /) -> object: ...
+
+
 class SquaredError(float):
     """A number that remembers its kind, so that `bias_variance` never takes it for a rate."""
 
 
-def error(model: Any, X: Any, y: Any, metric: str | None = None) -> float:
+def error(model: Predictor, X: Data, y: Data, metric: str | None = None) -> float:
     """The share of wrong labels for a classifier, and 1/2m · Σ(ŷ − y)² for any other model.
 
     `metric` is "misclassification" or "squared", if the model's own kind is not what you want.
@@ -41,7 +47,7 @@ def check_metric(metric: str | None) -> None:
         raise ValueError(f"Unknown metric {metric!r}. {suggest(str(metric), METRICS)}")
 
 
-def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]:
+def measure(model: Predictor, X: Data, y: Data, metric: str | None) -> tuple[float, str]:
     """The error, and the name of the metric that was used."""
     check_metric(metric)
     check_paired(X, y)
@@ -62,22 +68,22 @@ def measure(model: Any, X: Any, y: Any, metric: str | None) -> tuple[float, str]
     return float(np.mean(predicted != true)), metric
 
 
-def quantities(y: Any, predicted: np.ndarray) -> np.ndarray:
+def quantities(y: Data, predicted: Array) -> Array:
     """`y` as float64, in the shape of the predictions."""
     y = read(y, "y", FLOAT).astype(FLOAT)
     return checks.aligned(y, predicted.shape, predicted.shape, "Check the columns of y.")
 
 
-def _columns(array: np.ndarray) -> np.ndarray:
+def _columns(array: Array) -> Array:
     """With a row per example, and at least one column."""
     return array[:, None] if array.ndim == 1 else array
 
 
-def _is_whole(array: np.ndarray) -> bool:
+def _is_whole(array: Array) -> bool:
     return array.dtype.kind != "f" or np.array_equal(array, array.round())
 
 
-def classifies(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
+def classifies(model: Predictor, X: Data, outputs: Array, y: Array) -> bool:
     if outputs.size > y.size:  # a score for each class, against one label
         return True
     if isinstance(model, nn.Model):
@@ -94,29 +100,28 @@ def classifies(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> bool:
     return _is_whole(outputs) and _is_whole(y) and bool(np.isin(outputs, y).mean() >= 0.5)
 
 
-def _labels(model: Any, X: Any, outputs: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
+def _labels(model: Predictor, X: Data, outputs: Array, y: Array) -> tuple[Array, Array]:
     """The predicted and the true labels, in the same form."""
     if outputs.size > y.size:
         y = checks.aligned(read(y, "y", FLOAT), outputs.shape[:-1], outputs.shape)
         checks.check_labels(y, outputs.shape[-1])
         return decide(outputs, one_class=True), y
     y = checks.aligned(y, outputs.shape, outputs.shape, "Give y in the form that fit was given.")
-    if isinstance(model, nn.Model) or not _is_whole(outputs):
-        answers = model.answers_for(X) if isinstance(model, nn.Model) else Answers(False)
-        if hasattr(model, "loss") and isinstance(model, nn.Model):
-            model.loss.prepare(y, y.shape, FLOAT)  # it knows which targets make sense
-            one_class = answers.one_class
-        else:
-            one_class = y.shape[-1] > 1 and bool(np.all(y.sum(axis=-1) == 1))
-        lowest = -1 if isinstance(model, nn.Model) else 0  # the hinge loss's no
-        truth = decide(y, one_class=True) if one_class else _says_yes(y, lowest)
-        return decide(outputs, one_class, answers.cut), truth
-    if (y.dtype == object) != (outputs.dtype == object):
+    if isinstance(model, nn.Model):
+        answers, lowest = model.answers_for(X), -1  # the hinge loss's no
+    elif not _is_whole(outputs):
+        answers, lowest = Answers(one_class=False), 0
+    elif (y.dtype == object) != (outputs.dtype == object):
         raise ValueError(f"y is like {y.item(0)!r}, but the model predicts {outputs.item(0)!r}.")
-    return outputs, y
+    else:
+        return outputs, y  # these are labels already
 
-
-def _says_yes(y: np.ndarray, lowest: int) -> np.ndarray:
-    rule = "one output can only say yes or no. For quantities, pass metric='squared'."
-    checks.refuse(~((lowest <= y) & (y <= 1)), y, "y", rule)
-    return decide(y, one_class=False)
+    if isinstance(model, nn.Model) and hasattr(model, "loss"):
+        model.loss.prepare(y, y.shape, FLOAT)  # it knows which targets make sense
+        one_class = answers.one_class
+    else:
+        one_class = y.shape[-1] > 1 and bool(np.all(y.sum(axis=-1) == 1))
+    if not one_class:
+        rule = "one output can only say yes or no. For quantities, pass metric='squared'."
+        checks.refuse(~((lowest <= y) & (y <= 1)), y, "y", rule)
+    return decide(outputs, one_class, answers.cut), decide(y, one_class)

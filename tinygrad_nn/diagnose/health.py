@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.autograd.walk import Gradients, backpropagate, unit_seed
 from tinygrad_nn.data.dataset import batches
+from tinygrad_nn.data.reading import Data
 from tinygrad_nn.nn.reading.features import read_features
 from tinygrad_nn.nn.reading.heads import heads_for
 from tinygrad_nn.nn.reading.trials import first_output
+from tinygrad_nn.support.nested import Nest
 from tinygrad_nn.support.text import table
 
 BATCH = 256
@@ -35,30 +37,26 @@ class Health(list[LayerHealth]):
     """A row for each layer that has weights or an activation. It prints as a table."""
 
     def __repr__(self) -> str:
-        layouts = ["", "", ".0%", ".0%", ".2e"]
-        rows = [
-            [
-                "-" if x is None else format(x, layout)
-                for x, layout in zip(row, layouts, strict=True)
-            ]
-            for row in self
-        ]
+        def cell(figure: object, layout: str) -> str:
+            return "-" if figure is None else format(figure, layout)
+
+        rows = [list(map(cell, row, ["", "", ".0%", ".0%", ".2e"])) for row in self]
         return table(["layer", *LayerHealth._fields[1:]], rows)
 
 
 class Probe:
     """Stands in for a layer's `call`, and keeps count of what comes out."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: nn.Layer) -> None:
         self.layer, self.call = layer, layer.call
         function = getattr(layer, "activation", None)
         self.activation = "relu" if type(layer) is nn.ReLU else getattr(function, "__name__", None)
-        self.ever_active: Any = False
+        self.ever_active = np.False_
         self.flat = self.outputs = 0
         self.latest: np.ndarray | None = None  # the output for the last batch
         self.grads: dict[Tensor, np.ndarray] = {}
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
+    def __call__(self, *args: Nest, **options: Nest) -> Nest:
         out = self.call(*args, **options)
         self.latest = out.value if isinstance(out, Tensor) else None
         if self.activation and isinstance(out, Tensor):
@@ -91,15 +89,16 @@ class Probe:
 def probing(model: nn.Model) -> Iterator[list[Probe]]:
     """Inside the block, each layer that has weights or an activation has a probe."""
     probes = [Probe(layer) for layer in model.walk() if not layer.layers]
+    probes = [probe for probe in probes if probe.activation or probe.layer.weights]
     for probe in probes:
-        probe.layer.call = probe
-    yield [probe for probe in probes if probe.activation or probe.layer.weights]
+        vars(probe.layer)["call"] = probe
+    yield probes
     for probe in probes:
-        probe.layer.call = probe.call
+        vars(probe.layer)["call"] = probe.call
 
 
 @setting(recording, True)
-def examine(twin: nn.Model, X: Any, y: Any = None) -> list[Probe]:
+def examine(twin: nn.Model, X: Data, y: Data | None = None) -> list[Probe]:
     """Run the examples forward, and with `y` backward. Give it a copy of the model."""
     data = read_features(twin, X) if y is None else twin.read_examples(X, y)
     with probing(twin) as probes:
@@ -115,7 +114,7 @@ def examine(twin: nn.Model, X: Any, y: Any = None) -> list[Probe]:
     return probes
 
 
-def layer_health(model: nn.Model, X: Any, y: Any = None) -> Health:
+def layer_health(model: nn.Model, X: Data, y: Data | None = None) -> Health:
     """Run the examples through a copy of the model. With `y`, measure the gradients too.
 
     The gradient leaves out the penalty, which would hide one that has vanished.

@@ -1,9 +1,7 @@
 """The lecture's λ, and what it is in Keras's terms."""
 
-from typing import Any
-
 from tinygrad_nn import nn
-from tinygrad_nn.nn.component import number, whole_number
+from tinygrad_nn.nn.component import Choice, number, whole_number
 
 
 def lambda_ladder(steps: int = 12) -> list[float]:
@@ -15,7 +13,7 @@ def lambda_ladder(steps: int = 12) -> list[float]:
     return [0.0, *(0.01 * 2**step for step in range(whole_number("steps", steps) - 1))]
 
 
-def l2_from_lambda(lam: float, m: int, loss: Any, outputs: int = 1) -> nn.L2:
+def l2_from_lambda(lam: float, m: int, loss: Choice, outputs: int = 1) -> nn.L2:
     """The `L2` that has the same minimum as the lecture's λ/2m · Σw², for m training examples.
 
     Keras's squared error has no ½, and it averages over the K `outputs` where the lecture adds.

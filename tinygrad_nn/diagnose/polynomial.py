@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinygrad_nn.data.reading import column_names, read
+from tinygrad_nn.data.reading import Data, column_names, read
 from tinygrad_nn.diagnose.errors import FLOAT, quantities
 from tinygrad_nn.diagnose.splitting import count_rows
 from tinygrad_nn.nn.component import number, whole_number
@@ -57,7 +57,7 @@ class PolynomialRegression(Estimator):
     lam: float = 0.0
     _estimator_type = "regressor"
 
-    def fit(self, X: Any, y: Any, scale_by: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, scale_by: Data | None = None) -> Self:
         """`scale_by` gives the deviations in place of X: the whole set, when X is a small part."""
         count_rows((X, y))
         self.columns, lam = column_names(X), number("lam", self.lam)
@@ -81,7 +81,7 @@ class PolynomialRegression(Estimator):
             raise ValueError(f"X has shape {np.shape(X)}: not the features that fit was given.")
         return (features - self.mean) / self.deviation @ self.w + self.b
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Data, y: Data) -> float:
         """R² = 1 - mean((y - prediction)²) / Var(y)."""
         count_rows((X, y))
         predicted = self.predict(X)
@@ -90,5 +90,5 @@ class PolynomialRegression(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "w")
 
-    def _features(self, X: Any) -> np.ndarray:
+    def _features(self, X: Data) -> np.ndarray:
         return polynomial_features(read(X, "X", FLOAT, self.columns), self.degree)

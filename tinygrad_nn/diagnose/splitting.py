@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn import random
-from tinygrad_nn.data.reading import check_paired, read_cells
+from tinygrad_nn.data.reading import Data, check_paired, read_cells
 from tinygrad_nn.nn.component import number
 
-Examples = tuple[Any, Any]  # (X, y)
+Examples = tuple[Data, Data]  # (X, y)
 
 
 class Sets(NamedTuple):
@@ -18,13 +18,13 @@ class Sets(NamedTuple):
 
 
 def split(
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Data,
     cv: float = 0.2,
     test: float = 0.2,
     *,
     seed: int | None = None,
-    stratify: Any = None,
+    stratify: Data | None = None,
 ) -> Sets:
     """Shuffle the rows into three pairs (X, y): 60% to train, 20% to choose, 20% to report.
 
@@ -58,7 +58,7 @@ def _stratified(order: np.ndarray, classes: np.ndarray, n_cv: int, n_test: int) 
     return order[set_of_row[order].argsort(kind="stable")]
 
 
-def _class_numbers(labels: Any) -> np.ndarray:
+def _class_numbers(labels: Data) -> np.ndarray:
     """From labels, or from one-hot rows."""
     cells = read_cells(labels, "stratify")
     if cells.dtype.kind == "f" and (cells % 1).any():

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn import nn, random
-from tinygrad_nn.diagnose.errors import measure
+from tinygrad_nn.data.reading import Data
+from tinygrad_nn.diagnose.errors import Predictor, measure
 from tinygrad_nn.diagnose.splitting import Examples, count_rows, take
 from tinygrad_nn.support.extras import require
 from tinygrad_nn.support.progress import progress
@@ -21,7 +22,7 @@ LEAST_EPOCHS, LEAST_STEPS = 100, 2000
 class Trial(NamedTuple):
     """One fit: the arguments of `make_model`, its seed, and its rows if it does not use all."""
 
-    arguments: tuple[Any, ...]
+    arguments: tuple[object, ...]
     seed: int
     rows: np.ndarray | None = None
 
@@ -34,7 +35,7 @@ class Result(NamedTuple):
 
 
 def sweep(
-    make_model: Callable[..., Any],
+    make_model: Callable[..., Predictor],
     trials: list[Trial],
     train: Examples,
     cv: Examples,
@@ -42,7 +43,7 @@ def sweep(
     metric: str | None = None,
     n_jobs: int | None = None,
     verbose: int = 1,
-    **fit_options: Any,
+    **fit_options: object,
 ) -> list[Result]:
     """The result of each trial, in order."""
     if not callable(make_model) or (hasattr(make_model, "fit") and not inspect.isclass(make_model)):
@@ -65,11 +66,11 @@ def sweep(
 
 def _run(
     trial: Trial,
-    make_model: Callable[..., Any],
-    X: Any,
-    y: Any,
-    X_cv: Any,
-    y_cv: Any,
+    make_model: Callable[..., Predictor],
+    X: Data,
+    y: Data,
+    X_cv: Data,
+    y_cv: Data,
     metric: str | None,
     fit_options: dict[str, Any],
     floatx: str,
@@ -86,9 +87,7 @@ def _run(
         if not hasattr(model, "fit") or isinstance(getattr(model, "history", None), nn.History):
             raise TypeError(f"make_model must return a new, unfitted model, but gave {model!r}.")
         _seed_estimator(model, trial.seed)
-        options = _network_defaults(model, count_rows((X, y)), options) | options
-        if "scale_by" in inspect.signature(model.fit).parameters:
-            options.setdefault("scale_by", whole_X)  # a few rows would give a wild scale
+        options = _defaults(model, count_rows((X, y)), options.get("batch_size"), whole_X) | options
         history = model.fit(X, y, **options)
         cv_error, metric = measure(model, X_cv, y_cv, metric)
         train_error, _ = measure(model, X, y, metric)
@@ -104,12 +103,13 @@ def _seed_estimator(model: Any, seed: int) -> None:
             model.set_params(**{name: seed})
 
 
-def _network_defaults(model: Any, rows: int, options: dict[str, Any]) -> dict[str, Any]:
+def _defaults(model: Any, rows: int, batch_size: int | None, whole_X: Data) -> dict[str, Any]:
+    """Our options for its `fit`, where the user gave none."""
     parameters = inspect.signature(model.fit).parameters
-    passes_them_on = isinstance(model, nn.Model) and any(
-        parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()
-    )
-    if not passes_them_on and not {"epochs", "verbose"} <= set(parameters):
-        return {}
-    batches = math.ceil(rows / (options.get("batch_size") or 32))
-    return {"epochs": max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / batches)), "verbose": 0}
+    # A few rows would give a wild scale.
+    defaults: dict[str, object] = {"scale_by": whole_X} if "scale_by" in parameters else {}
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    if {"epochs", "verbose"} <= set(parameters) or (takes_any and isinstance(model, nn.Model)):
+        batches = math.ceil(rows / (batch_size or 32))
+        defaults.update(epochs=max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / batches)), verbose=0)
+    return defaults

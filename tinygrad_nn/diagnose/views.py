@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from tinygrad_nn import nn
+from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.data.classes import decide
 from tinygrad_nn.diagnose.errors import classifies
@@ -15,14 +16,14 @@ from tinygrad_nn.viz.numbers import evenly
 from tinygrad_nn.viz.plots import axes_around, unflatten
 
 View = dict[str, object]
-Examples = tuple[Nest, ...]  # (X, y), and perhaps sample weights
+Sample = tuple[Nest, ...]  # some rows of (X, y), and perhaps of sample weights
 
 # These limits keep a frame small, whatever the size of the model and the data.
 LAYERS, COLUMNS, NEURONS, OUTPUTS, FILTERS, MISTAKES = 40, 7, 8, 4, 32, 12
 DOTS, GRID, PIXELS, BINS, LETTERS = 500, 60, 40, 24, 60
 
 
-def layers(twin: nn.Model, data: Examples, changes: dict[object, np.ndarray]) -> View:
+def layers(twin: nn.Model, data: Sample, changes: dict[Tensor, np.ndarray]) -> View:
     """Each layer's health, a histogram of its outputs, and |change| / |weights| of its weights."""
     x, y = map_leaves(lambda part: part[:BATCH], data[:2])
     probes, rows = examine(twin, x, y if hasattr(twin, "loss") else None), []
@@ -40,21 +41,25 @@ def layers(twin: nn.Model, data: Examples, changes: dict[object, np.ndarray]) ->
     return {"layers": rows, "layerCount": len(probes), "probed": len(leaves(y)[0])}
 
 
-def pictures(twin: nn.Model, data: Examples, held_out: Examples | None) -> View:
-    """Whichever pictures suit the data: one feature, two features, or images."""
+def pictures(twin: nn.Model, data: Sample, held_out: Sample | None) -> tuple[View, View]:
+    """Whichever pictures suit the data: one feature, two features, or images.
+
+    The first view holds what is the same at every epoch, and the second the rest.
+    """
     x, y = data[:2]
     parts = [layer for layer in twin.walk() if not layer.layers]
     has_tokens = any(isinstance(layer, nn.Embedding) for layer in parts)
     is_plain = isinstance(x, np.ndarray) and isinstance(y, np.ndarray)  # one input, one output
     if has_tokens or not is_plain or getattr(twin.predict(x[:1]), "ndim", 3) > 2:
-        return {}
+        return {}, {}
     if x.shape[1:] in [(1,), (2,)] and (x.dtype.kind == "f" or not parts[0].takes_integers):
         return _over_a_grid(twin, x, y)
     is_square = x.ndim == 2 and x.shape[1] >= 64 and math.isqrt(x.shape[1]) ** 2 == x.shape[1]
     is_grey = x.ndim == 3 and isinstance(parts[0], nn.Reshape)  # or else a sequence
     if is_square or is_grey or x.shape[3:] in [(1,), (3,)]:
-        return _filters(twin, x) | _mistakes(twin, *(a[:DOTS] for a in (held_out or data)[:2]))
-    return {}
+        task, mistakes = _mistakes(twin, *(a[:DOTS] for a in (held_out or data)[:2]))
+        return {"task": task}, _filters(twin, x) | mistakes
+    return {}, {}
 
 
 def _read(
@@ -72,7 +77,7 @@ def _read(
     return "classes" if one_class else "yes or no", outputs, targets.astype(float)
 
 
-def _over_a_grid(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> View:
+def _over_a_grid(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> tuple[View, View]:
     axes = axes_around(x, GRID if x.shape[1] == 2 else 3 * GRID)
     grid = np.stack(np.meshgrid(*axes), axis=-1)[::-1].reshape(-1, len(axes))  # the top row first
     with probing(twin) as probes:
@@ -81,7 +86,7 @@ def _over_a_grid(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> View:
     fixed = {"task": task, "limits": axes[:, [0, -1]].tolist(), "dots": x[:DOTS].tolist()}
     if len(axes) == 1:
         fixed["targets"] = targets[:DOTS, :OUTPUTS].T.tolist()
-        return {"fixed": fixed, "fitted": scores[::-1, :OUTPUTS].T.tolist()}
+        return fixed, {"fitted": scores[::-1, :OUTPUTS].T.tolist()}
 
     if task == "classes" and scores.shape[1] > 1:  # each point's class, and its lead over the next
         fixed["targets"], ranked = [decide(targets[:DOTS], True).tolist()], np.sort(scores)
@@ -92,7 +97,7 @@ def _over_a_grid(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> View:
         scores, targets = ((2 * a - low - high) / (high - low + 1e-30) for a in (scores, targets))
         fixed["targets"] = targets[:DOTS, :OUTPUTS].T.tolist()
         planes = [_tile(column.reshape(GRID, GRID), GRID) for column in scores.T[:OUTPUTS]]
-    return {"fixed": fixed, "planes": planes, "network": _network(twin, probes)}
+    return fixed, {"planes": planes, "network": _network(twin, probes)}
 
 
 def _network(twin: nn.Model, probes: list[Probe]) -> list[View]:
@@ -131,8 +136,8 @@ def _filters(twin: nn.Model, x: np.ndarray) -> View:
     return {}
 
 
-def _mistakes(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> View:
-    """The wrong answers that are furthest from their targets."""
+def _mistakes(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> tuple[str, View]:
+    """The task, and the wrong answers that are furthest from their targets."""
     task, scores, targets = _read(twin, twin.predict(x), x, y)
     gaps, rows = abs(scores - targets), np.arange(len(x))
     true = said = gaps.argmax(axis=1)  # the output that is furthest off
@@ -141,14 +146,12 @@ def _mistakes(twin: nn.Model, x: np.ndarray, y: np.ndarray) -> View:
         true, said = decide(targets, True), decide(scores, True)
         harm, is_wrong = -scores[rows, true], true != said
     worst = sorted(rows[is_wrong], key=lambda row: -harm[row])[:MISTAKES]
-    found = [
-        _tile(2 * (image - image.min()) / np.ptp(image) - 1)
-        | {"true": int(true[i]), "said": int(said[i]), "target": float(targets[i, true[i]])}
-        | {"score": float(scores[i, said[i]])}
-        for i in worst
-        for image in _images(x[[i]])
-    ]
-    return {"fixed": {"task": task}, "mistakes": found, "wrong": [int(is_wrong.sum()), len(x)]}
+    found = []
+    for i, image in zip(worst, _images(x[worst]), strict=True):
+        labels = {"true": int(true[i]), "said": int(said[i])}
+        figures = {"target": float(targets[i, true[i]]), "score": float(scores[i, said[i]])}
+        found.append(_tile(2 * (image - image.min()) / np.ptp(image) - 1) | labels | figures)
+    return task, {"mistakes": found, "wrong": [int(is_wrong.sum()), len(x)]}
 
 
 def _images(rows: np.ndarray) -> np.ndarray:

@@ -13,15 +13,14 @@ import numpy as np
 
 from tinygrad_nn import nn, random
 from tinygrad_nn.data.dataset import Dataset
-from tinygrad_nn.data.reading import check_paired, column_names, read
+from tinygrad_nn.data.reading import Data, check_paired, column_names, read
 from tinygrad_nn.diagnose import views
 from tinygrad_nn.diagnose.errors import METRICS, measure
 from tinygrad_nn.diagnose.splitting import count_rows
 from tinygrad_nn.diagnose.verdict import ASSUMED_ZERO, bias_variance
-from tinygrad_nn.diagnose.views import LETTERS, Examples
+from tinygrad_nn.diagnose.views import LETTERS, Sample, View
 from tinygrad_nn.nn.callbacks import Logs
 from tinygrad_nn.nn.component import number, on_trial
-from tinygrad_nn.nn.model import Data
 from tinygrad_nn.nn.reading.features import read_features
 from tinygrad_nn.support.progress import is_notebook
 from tinygrad_nn.support.storage import FilePath
@@ -60,14 +59,13 @@ class Watch(nn.Callback):
         self.baseline = baseline and number("baseline", baseline)
         self.class_names, self.epoch = list(class_names), 0
         self._followed: nn.Model | None = None
-        self._train: Examples | None = None
-        self._validation: Examples | None = None
+        self._validation: Sample | None = None
         self._frames: list[dict[str, Any]] = []
         self._logs: dict[int, Logs] = {}
         self._weights: list[list[np.ndarray]] = []  # at the last two epochs
         self._start = self._due = 0
         self._diverged = False
-        self._fixed: Any = {}
+        self._fixed: View = {}  # what is the same in every frame
 
     def record(self, model: nn.Model) -> None:
         """In a training loop of your own, call this after each epoch."""
@@ -160,7 +158,7 @@ class Watch(nn.Callback):
             raise ValueError(f"This Watch follows {self._followed.name}. Make one for each model.")
         if not isinstance(model, nn.Model) or not model.weights:
             raise TypeError("Watch needs an nn.Model with weights. Train it for a step first.")
-        self._data = _read(model, *self.given)
+        self._data = self._train = _read(model, *self.given)  # `fit` may train on other rows
         self._validation = self.given_validation and _read(model, *self.given_validation)
         self._followed = self.model = model
 
@@ -188,20 +186,19 @@ class Watch(nn.Callback):
         if not self._is_finite():
             return {"epoch": self.epoch}
         with _twin(self.model, self._weights[-1]) as twin:
-            for prefix, data in {"": self._train or self._data, "val_": self._validation}.items():
+            for prefix, data in {"": self._train, "val_": self._validation}.items():
                 if data and f"{prefix}loss" not in logs:  # `fit` has not measured these
                     figures |= {prefix + name: x for name, x in _figures(twin, *data).items()}
             steps = zip(twin.weights, *self._weights, strict=True) if self._weights[1:] else ()
             changes = {weight: now.astype(float) - before for weight, before, now in steps}
-            frame = views.pictures(twin, self._data, self._validation)
-            self._fixed = frame.pop("fixed", {})  # the same in every frame
+            self._fixed, frame = views.pictures(twin, self._data, self._validation)
             frame |= views.layers(twin, self._data, changes)
         return frame | {"epoch": self.epoch, "figures": figures}
 
     # The words and the page.
 
     def _verdict(self, twin: nn.Model) -> list[str]:
-        X, y = (self._train or self._data)[:2]
+        X, y = self._train[:2]
         if not isinstance(y, np.ndarray):
             return [self._trend(), "Bias and variance are judged only for a single output."]
         train, metric = measure(twin, X, y, None)
@@ -275,7 +272,7 @@ def _twin(model: nn.Model, weights: list[np.ndarray]) -> Iterator[nn.Model]:
     np.random.set_state(state)
 
 
-def _read(model: nn.Model, X: Data, y: Data) -> Examples:
+def _read(model: nn.Model, X: Data, y: Data) -> Sample:
     if hasattr(model, "loss") and y is not None:
         with _twin(model, model.get_weights()) as twin:
             return _sample(twin.read_examples(X, y))
@@ -286,12 +283,12 @@ def _read(model: nn.Model, X: Data, y: Data) -> Examples:
     return _sample(Dataset((x.nest, targets), [x.dtypes, targets.dtype]))
 
 
-def _sample(data: Dataset) -> Examples:
+def _sample(data: Dataset) -> Sample:
     """Rows in a fixed random order, since a data set may be sorted by class."""
     return data[np.random.default_rng(0).choice(len(data), min(len(data), ROWS), replace=False)]
 
 
-def _figures(twin: nn.Model, X: Data, y: Data, sample_weight: Data = None) -> Logs:
+def _figures(twin: nn.Model, X: Data, y: Data, sample_weight: Data | None = None) -> Logs:
     if hasattr(twin, "loss"):
         return twin.evaluate(X, y, sample_weight=sample_weight, return_dict=True)
     error, metric = measure(twin, X, y, None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -45,7 +45,7 @@ def history(history: Any, metric: str = "loss", *, ax: Axes | None = None) -> Ax
 
 
 def curves(
-    x: Sequence[Any],
+    x: Iterable[object],
     train: Sequence[float],
     cv: Sequence[float],
     xlabel: str = "training examples",

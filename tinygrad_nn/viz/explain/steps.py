@@ -27,9 +27,9 @@ class Step:
         self.before: np.ndarray | None = earlier[-1].total if earlier else None
 
         # From the last line of the working to the first, find the digits that each must show.
-        terms: list[Value] = [0.0 if self.before is None else self.before, self.contribution]
+        terms = [self.contribution] if self.before is None else [self.before, self.contribution]
         self._term_digits, self._sum_rounding = digits_needed(
-            lambda digits: np.add(*(as_shown(term, digits) for term in terms)), terms, self.total
+            lambda digits: np.sum(as_shown(np.array(terms), digits), 0), terms, self.total
         )
         self._raw_digits, self._raw_rounding = digits_needed(
             self._summed_as_shown, [self.raw], self.contribution, self._term_digits
