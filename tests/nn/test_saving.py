@@ -20,6 +20,7 @@ from tests.nn import cases
 from tests.nn.cases import FORMAT_1, recorded
 from tinygrad_nn import Tensor, nn
 from tinygrad_nn.nn.component import BUILT_IN
+from tinygrad_nn.nn.saving.models import untrained_copy
 from tinygrad_nn.support import storage
 from tinygrad_nn.support.nested import leaves
 
@@ -439,6 +440,44 @@ def test_weights_load_into_the_same_layers(how, path, rows):
     assert "only weights" in refusal(path)
     with pytest.raises(ValueError, match=r"\(2, 4\), \(4,\)\], not \[\(2, 3\)"):
         nn.MLP([2, 4]).load_weights(path)
+
+
+def scaled(x, k):
+    return x * k
+
+
+def test_a_function_with_no_name_is_found_in_a_list(path):
+    triple = functools.partial(scaled, k=3)
+    model = nn.Sequential([nn.Input((1,)), nn.Lambda(triple)])
+    assert reloaded(model, path, triple).predict([[2.0]]).item() == 6
+
+
+class Scaled(nn.Layer):
+    def __init__(self, k):
+        self.k = k
+
+    def call(self, x):
+        return x * self.k
+
+
+@pytest.mark.parametrize("make", [Scaled, lambda k: nn.Lambda(scaled, arguments={"k": k})])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_weight_that_came_as_an_argument_is_saved(make, frozen, path):
+    model = nn.Sequential([nn.Input((1,)), make(Tensor(1.0))])
+    model.compile(nn.SGD(0.25), "mse")
+    model.fit([[1.0]], [[5.0]], verbose=0)  # each step halves the distance to 5
+    model.trainable = not frozen
+    loaded = reloaded(model, path, scaled, Scaled)
+    assert (loaded.predict([[1.0]]).item(), loaded.weights[0].trainable) == (3, not frozen)
+    loaded.trainable = True
+    loaded.fit([[1.0]], [[5.0]], verbose=0)
+    assert [w.item() for w in loaded.weights] == [4]
+
+    shared = Tensor(1.0)
+    with pytest.raises(ValueError, match="was shared"):
+        nn.Sequential([nn.Input((1,)), make(shared), make(shared)]).save(path)
+    with pytest.raises(TypeError, match="setting"):  # it would start from what has been learned
+        untrained_copy(model)
 
 
 def test_results_and_further_optimisers_do_not_stop_a_save(path, rows):

@@ -14,19 +14,20 @@ from tinygrad_nn import random
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.compiler.engines.replay import has_native_engine
-from tinygrad_nn.dispatch import Shape
-from tinygrad_nn.nn.component import is_built_in, on_trial, reserve_name
+from tinygrad_nn.dispatch import Array, Shape
+from tinygrad_nn.nn.component import Component, is_built_in, on_trial, reserve_name
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
 from tinygrad_nn.nn.layers.inputs import floatx, shape_from
-from tinygrad_nn.nn.layers.placeholders import Input, name_of
+from tinygrad_nn.nn.layers.placeholders import Input
 from tinygrad_nn.nn.losses import Loss
-from tinygrad_nn.nn.saving.settings import Decoder, Encoder, stream_as_json, stream_from_json
+from tinygrad_nn.nn.saving import settings
+from tinygrad_nn.nn.saving.settings import Decoder, Encoder, Json
 from tinygrad_nn.nn.saving.state import check_same_state, plain_data
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support import storage
-from tinygrad_nn.support.nested import Nest, leaves, paths
+from tinygrad_nn.support.nested import Nest, leaves, map_leaves, paths
 
-Json = dict[str, Any]
+ARRAYS = np.ndarray, Tensor
 COLUMN_NOTES = ("columns", "target_columns", "part_columns")
 
 
@@ -75,7 +76,7 @@ def load_weights(model: Learner, path: storage.FilePath) -> None:
             raise ValueError("it is in an older format. Use nn.load_model(path).get_weights().")
         decoder = Decoder(model.inner_layers().__getitem__, arrays, {})
         kept = [{name: decoder.decode(x) for name, x in own.items()} for own in description["kept"]]
-        keepers = [layer for layer in model.walk() if not is_built_in(type(layer))]
+        keepers = _own_layers(model)
         if len(kept) != len(keepers):
             raise ValueError(f"it is for {len(kept)} layers of your own, not {len(keepers)}.")
         model.set_weights([arrays[key] for key in description["weights"]])
@@ -86,7 +87,11 @@ def load_weights(model: Learner, path: storage.FilePath) -> None:
                 vars(layer).update({note: entry[note] for note in COLUMN_NOTES if note in entry})
 
 
-def _parts(model: Learner) -> list[Any]:
+def _own_layers(model: Learner) -> list[Layer]:
+    return [layer for layer in model.walk() if not is_built_in(type(layer))]
+
+
+def _parts(model: Learner) -> list[Component]:
     training = [model.loss, model.optimizer, _metrics(model)] if hasattr(model, "loss") else []
     return sorted(model.walk(), key=lambda layer: layer.name) + list(filter(None, leaves(training)))
 
@@ -110,7 +115,7 @@ def load_model(path: storage.FilePath, custom_objects: Any = None, compile: bool
     """
     if not isinstance(custom_objects, Mapping):
         things = [custom_objects] if callable(custom_objects) else custom_objects or []
-        custom_objects = {name_of(thing): thing for thing in things}
+        custom_objects = {settings.saved_name(thing): thing for thing in things}
     description, arrays = storage.read(path, "model")
     with storage.reading(path):
         return _Reader(description, arrays, custom_objects).model(compile)
@@ -135,7 +140,7 @@ class _Writer:
             training["loss_weights"] = self.encoder.encode(model.weights_of_losses)
             training["metrics"] = self.encoder.encode(_metrics(model))
             training["iterations"] = int(self.optimizer.iterations.item())
-        stream = model.generator and stream_as_json(model.generator)
+        stream = model.generator and settings.stream_as_json(model.generator)
         whole = {"model": key, "layers": self._layers, "training": training, "random": stream}
         return whole | self.in_order()
 
@@ -144,15 +149,7 @@ class _Writer:
         keys = [self._keys.get(weight, n) for n, weight in enumerate(self.model.weights)]
         pairs = zip(keys, self.model.weights, strict=True)
         weights = [self._store(f"weights/{key}", weight.value) for key, weight in pairs]
-        own = [plain_data(x) for x in self.model.walk() if not is_built_in(type(x))]
-        kept = [
-            {
-                name: self.encoder.encode(x)
-                for name, x in data.items()
-                if paths(x, (np.ndarray, Tensor))
-            }
-            for data in own
-        ]
+        kept = [self._state(layer, only_arrays=True) for layer in _own_layers(self.model)]
         columns = [_column_notes(layer) for layer in self.model.walk()]
         return {"weights": weights, "kept": kept, "columns": columns}
 
@@ -163,10 +160,7 @@ class _Writer:
         key = layer.name if layer.name not in self._layers else f"{layer.name}#{len(self._layers)}"
         self._keys[layer], entry = key, self._layers.setdefault(key, {})
         if needs_recipe:
-            entry |= self.encoder.recipe(layer)
-            if is_built_in(type(layer)):  # these have entries of their own
-                for setting_name in ("name", "dtype", "trainable"):
-                    entry["config"].pop(setting_name, None)
+            entry |= self.encoder.recipe(type(layer), self._config(layer))
         else:
             self.without_recipe.add(layer)
         entry |= {
@@ -177,8 +171,8 @@ class _Writer:
             "output_shape": layer.output_shape,
             "weights": [self._weight(key, *named) for named in layer.own_weights().items()],
         }
-        if state := plain_data(layer):
-            entry["state"] = {name: self.encoder.encode(x) for name, x in state.items()}
+        if state := self._state(layer):
+            entry["state"] = state
         if layer.declared_input:
             entry["declared_input"] = layer.declared_input[1:]
         if layer.is_model and isinstance(name := vars(layer).get("input_name"), str):
@@ -188,6 +182,21 @@ class _Writer:
             inside = layer.inner_layers().items()
             entry["holds"] = {name: self._key_of_layer(inner, False) for name, inner in inside}
         return key
+
+    def _config(self, layer: Layer) -> Json:
+        config = layer.get_config()
+        if is_built_in(type(layer)):  # these have entries of their own
+            config = {k: x for k, x in config.items() if k not in ("name", "dtype", "trainable")}
+        # A weight that came as an argument is written as a constant, and `_build` tracks it again.
+        # An untrained copy must refuse it, since the value that it started from is lost.
+        own = layer.own_weights().values() if self.encoder.is_for_file else ()
+        constants = {id(weight): weight.detach() for weight in own}
+        return map_leaves(lambda x: constants.get(id(x), x), config)
+
+    def _state(self, layer: Layer, only_arrays: bool = False) -> Json:
+        data = plain_data(layer)
+        names = [name for name in data if not only_arrays or paths(data[name], ARRAYS)]
+        return {name: self.encoder.encode(data[name]) for name in names}
 
     def _weight(self, layer_key: str, name: str, weight: Tensor) -> Json:
         key = self._keys.setdefault(weight, f"{layer_key}/{name}")
@@ -200,7 +209,7 @@ class _Writer:
             entry["steps"] = int(steps.item())
         return entry
 
-    def _store(self, key: str, value: Any) -> str:
+    def _store(self, key: str, value: Array) -> str:
         self.encoder.arrays[key] = np.asarray(value)
         return key
 
@@ -210,7 +219,7 @@ class _Reader:
         self,
         description: Json,
         arrays: dict[str, np.ndarray],
-        custom: Mapping[str, Any],
+        custom: Mapping[str, object],
         is_fresh: bool = False,
     ) -> None:
         self.description, self.arrays, self.is_fresh = description, arrays, is_fresh
@@ -238,11 +247,11 @@ class _Reader:
             if compile and self.description["training"]:
                 self._compile(model, self.description["training"])
         if self.description["random"] and not self.is_fresh:
-            model.generator = stream_from_json(self.description["random"])
+            model.generator = settings.stream_from_json(self.description["random"])
             model.generator_origin = random.generator()
         return model
 
-    def _blank_weight(self, shape: Shape, dtype: Any) -> np.ndarray:
+    def _blank_weight(self, shape: Shape, dtype: str) -> np.ndarray:
         """Zeros for the saved values to replace; never more in all than the file has values for."""
         self._allowance -= math.prod(shape)
         if self._allowance < 0:
@@ -263,6 +272,10 @@ class _Reader:
         self._layers[key], entry = layer, self.description["layers"][key]
         layer.name, layer.dtype = str(entry["name"]), floatx(entry["dtype"])
         reserve_name(layer.name)
+        weights = [weight["name"] for weight in entry["weights"]]
+        for path, x in paths(vars(layer), Tensor):
+            if not x.is_weight and "/".join(map(str, path)) in weights:
+                x.requires_grad = True
         if entry["input_shapes"]:
             layer.build(*map(shape_from, entry["input_shapes"]))
         layer.output_shape = shape_from(entry["output_shape"])
@@ -301,7 +314,7 @@ class _Reader:
             if "optimizer" in stored and not self.is_fresh:
                 self._memories[weight] = stored
 
-    def _array_for(self, tensor: Tensor, key: str) -> Any:
+    def _array_for(self, tensor: Tensor, key: str) -> Array:
         array = self.arrays[key]
         if array.shape != tensor.shape or array.dtype.kind != tensor.dtype.kind:
             found, wanted = (f"{x.dtype} of shape {x.shape}" for x in (array, tensor))

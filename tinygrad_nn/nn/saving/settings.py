@@ -4,6 +4,7 @@ A name in a file is only ever looked up among the built-ins and the objects that
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from tinygrad_nn.nn.graph import Graph, Step
 from tinygrad_nn.nn.layers import Layer
 from tinygrad_nn.nn.losses import FunctionLoss
 
+Json = dict[str, Any]
+
 
 class Encoder:
     """Numbers, text and lists stay as they are. Anything else becomes an object naming its kind."""
@@ -22,9 +25,9 @@ class Encoder:
     def __init__(self, key_of_layer: Callable[[Layer], str], is_for_file: bool) -> None:
         self.key_of_layer, self.is_for_file = key_of_layer, is_for_file
         self.arrays: dict[str, np.ndarray] = {}
-        self.custom: dict[str, Any] = {}  # the user's classes and functions, by name
+        self.custom: dict[str, object] = {}  # the user's classes and functions, by name
 
-    def encode(self, x: Any) -> Any:
+    def encode(self, x: object) -> object:
         if x is None or isinstance(x, str | int | float | np.number | np.bool_):
             return x
         if isinstance(x, list):
@@ -56,24 +59,22 @@ class Encoder:
         if isinstance(x, FunctionLoss):
             return self.encode(x.function)
         if isinstance(x, Component):
-            return self.recipe(x)
+            return self.recipe(type(x), x.get_config())
         if callable(x) and not isinstance(x, Tensor):
             return self._named("function", x, activations.BY_NAME)
         raise TypeError(f"Cannot save the setting {x!r}. Return plain values from get_config().")
 
-    def recipe(self, component: Component) -> dict[str, Any]:
-        """Its class, and the keywords that build it again."""
-        recipe, config = self._named("class", type(component), BUILT_IN), component.get_config()
+    def recipe(self, cls: type, config: Mapping[str, object]) -> Json:
+        """A class, and the keywords that build one of its objects again."""
+        recipe = self._named("class", cls, BUILT_IN)
         if "custom" not in recipe:  # built-ins take a list wherever they take a tuple
             config = {key: list(x) if type(x) is tuple else x for key, x in config.items()}
         return recipe | {"config": {key: self.encode(x) for key, x in config.items()}}
 
-    def _named(self, kind: str, thing: Any, built_in: Mapping[str, Any]) -> dict[str, Any]:
-        name = (
-            thing.name
-            if isinstance(thing, Op)
-            else getattr(thing, "__name__", type(thing).__name__)
-        )
+    def _named(
+        self, kind: str, thing: Callable[..., object], built_in: Mapping[str, object]
+    ) -> Json:
+        name = saved_name(thing)
         if built_in.get(name) is thing:
             return {kind: name}
         name = name if self.is_for_file else f"{name}#{id(thing)}"
@@ -84,16 +85,13 @@ class Encoder:
         return {kind: name, "custom": True}
 
 
+@dataclass
 class Decoder:
     """The reverse of `Encoder`."""
 
-    def __init__(
-        self,
-        layer_of_key: Callable[[str], Layer],
-        arrays: dict[str, np.ndarray],
-        custom: Mapping[str, Any],
-    ) -> None:
-        self.layer_of_key, self.arrays, self.custom = layer_of_key, arrays, custom
+    layer_of_key: Callable[[str], Layer]
+    arrays: dict[str, np.ndarray]
+    custom: Mapping[str, object]
 
     def decode(self, x: Any) -> Any:
         match x:
@@ -129,7 +127,7 @@ class Decoder:
                 raise ValueError(f"it has a setting of an unknown kind: {x!r:.80}")
         return x
 
-    def _named(self, name: str, entry: dict[str, Any], built_in: Mapping[str, Any]) -> Any:
+    def _named(self, name: str, entry: Json, built_in: Mapping[str, object]) -> Any:
         if name in built_in and not entry.get("custom"):
             return built_in[name]
         if name not in self.custom:
@@ -140,7 +138,11 @@ class Decoder:
         return self.custom[name]
 
 
-def stream_as_json(generator: np.random.Generator) -> dict[str, Any]:
+def saved_name(thing: object) -> str:
+    return thing.name if isinstance(thing, Op) else getattr(thing, "__name__", type(thing).__name__)
+
+
+def stream_as_json(generator: np.random.Generator) -> Json:
     """PCG64's state. Its 128-bit numbers are text, since many JSON readers would round them."""
     state = generator.bit_generator.state
     return {
@@ -150,7 +152,7 @@ def stream_as_json(generator: np.random.Generator) -> dict[str, Any]:
     }
 
 
-def stream_from_json(saved: dict[str, Any]) -> np.random.Generator:
+def stream_from_json(saved: Json) -> np.random.Generator:
     bits = np.random.PCG64()
     bits.state = {
         "bit_generator": "PCG64",

@@ -7,7 +7,6 @@ import inspect
 import io
 import pickle
 from types import FunctionType, ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -19,16 +18,16 @@ from tinygrad_nn.nn.optimizers import Optimizer
 from tinygrad_nn.support.nested import leaves
 
 
-def own_attributes(part: Component) -> dict[str, Any]:
+def own_attributes(part: Component) -> dict[str, object]:
     """Those that the user's class added to what the library's classes declare."""
     bases = [base for base in type(part).__mro__ if base is Component or is_built_in(base)]
     declared = {key for base in bases for key in (*vars(base), *inspect.get_annotations(base))}
     return {key: x for key, x in vars(part).items() if key not in declared}
 
 
-def plain_data(layer: Layer) -> dict[str, Any]:
-    def is_plain(x: Any) -> bool:
-        if type(x) in (list, tuple, dict):
+def plain_data(layer: Layer) -> dict[str, object]:
+    def is_plain(x: object) -> bool:
+        if type(x) is list or type(x) is tuple or type(x) is dict:
             return all(map(is_plain, x.items() if isinstance(x, dict) else x))
         if isinstance(x, Tensor):
             return not (x.requires_grad or x.is_weight)
