@@ -46,7 +46,8 @@ def shape_of(value: Value) -> str:
 
 def evenly(items: Sequence[T], most: int) -> list[T]:
     """At most this many, evenly spaced from the first to the last."""
-    return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(most, len(items)))]
+    places = np.linspace(0, len(items) - 1, min(most, len(items)))
+    return [items[round(place)] for place in places.tolist()]
 
 
 @np.errstate(all="ignore")
