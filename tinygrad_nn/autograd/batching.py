@@ -91,14 +91,14 @@ class Batch:
         padding = (1,) * (ndim - x.ndim)
         return x.rows.reshape(self.size, *padding, *x.shape) if padding else x.rows
 
-    def call(self, f: Any, *args: Nest, **options: Nest) -> Nest:
+    def call(self, f: Formula, *args: Nest, **options: Nest) -> Nest:
         """`f` of each row, where `f` is a NumPy function or an Op."""
-        is_op = isinstance(f, Op)
         if any(self.owns(x) for key, x in options.items() if key != "index"):
             return self.one_by_one(f, *args, **options)
-        if f.kind == "entrywise" if is_op else isinstance(f, np.ufunc) and not f.signature:
+        is_ufunc = isinstance(f, np.ufunc) and not f.signature  # matmul has one
+        if is_ufunc or (isinstance(f, Op) and f.kind == "entrywise"):
             return self.entrywise(f, *args, **options)
-        if rule := RULES.get(f.name if is_op and f.kind != "unknown" else f):
+        if rule := RULES.get(f.name if isinstance(f, Op) and f.kind != "unknown" else f):
             return rule(self, f, *args, **options)
         return NUMPY[f](*args, **options) if f in NUMPY else self.one_by_one(f, *args, **options)
 
@@ -162,7 +162,8 @@ class Batch:
             return self.hide((tall @ b).reshape(self.size, *a.shape[:-1], *np.shape(b)[1:]))
         if not self.owns(a) and m <= 2 and n == 1:
             return self.hide(self.rows(b) @ np.transpose(a))
-        a, b = np.expand_dims(a, 0) if m == 1 else a, np.expand_dims(b, 1) if n == 1 else b
+        a = np.expand_dims(a, 0) if m == 1 else a  # a vector is a row on the left,
+        b = np.expand_dims(b, 1) if n == 1 else b  # and a column on the right
         outer = functools.partial(np.einsum, "...ij,...jk")  # far quicker than matmul where j is 1
         out = self.entrywise(outer if a.shape[-1] == 1 else np.matmul, a, b)
         rows, columns = out.shape[-2:-1] * (m > 1), out.shape[-1:] * (n > 1)
@@ -189,6 +190,7 @@ class Batch:
             return self.hide(self.rows(x)[:, *parts])
         if self.owns(x):
             return self.hide(dispatch.take(x.rows.ravel(), self._positions(x.shape, index)))
+        # Only the index differs from row to row.
         masks = [p for p in parts if getattr(p, "dtype", None) == np.dtype(bool)]
         for mask in filter(self.owns, masks):
             mask._refuse()

@@ -12,7 +12,7 @@ from tinygrad_nn import nn, random
 from tinygrad_nn.data.reading import Data
 from tinygrad_nn.diagnose.errors import Predictor, measure
 from tinygrad_nn.diagnose.splitting import Examples, count_rows, take
-from tinygrad_nn.support.extras import require
+from tinygrad_nn.support.advice import require
 from tinygrad_nn.support.progress import progress
 
 # Keras's one epoch would judge an untrained network. Small sets need more epochs for their steps.

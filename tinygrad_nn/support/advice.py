@@ -1,4 +1,4 @@
-"""What to write here in place of a name from Keras, TensorFlow, PyTorch or micrograd."""
+"""Advice on what is missing: another library's name, a mistyped keyword or an optional package."""
 
 import functools
 import inspect
@@ -147,3 +147,15 @@ def spellchecked(function: F) -> F:
             raise
 
     return checked  # type: ignore[return-value]
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Return `module`, or raise one line that says how to install it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        package = module.partition(".")[0]
+        raise ImportError(
+            f"This needs {package}: run `pip install {package}`, "
+            f'or `pip install ".[{extra}]"` in the tinygrad_nn folder.'
+        ) from error

@@ -12,7 +12,7 @@ import numpy as np
 from tinygrad_nn.data.classes import all_classes, predicted_labels, true_labels
 from tinygrad_nn.data.reading import check_paired
 from tinygrad_nn.dispatch import value_of
-from tinygrad_nn.support.extras import require
+from tinygrad_nn.support.advice import require
 from tinygrad_nn.support.text import suggest
 from tinygrad_nn.viz import colors
 

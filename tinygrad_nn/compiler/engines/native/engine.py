@@ -16,7 +16,7 @@ from tinygrad_nn.compiler.engines.native.machine import host, uninterrupted
 from tinygrad_nn.compiler.plan.fusion import Kernel, fuse, mark_private
 from tinygrad_nn.compiler.plan.lowering import Instruction
 from tinygrad_nn.compiler.plan.recording import Plan
-from tinygrad_nn.support.extras import require
+from tinygrad_nn.support.advice import require
 
 WRITERS = {
     "map": loops.write_loops,
