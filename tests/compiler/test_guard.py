@@ -47,6 +47,16 @@ REPLAYED = {
     "shadowed by instance": "class C: k = 2\nc = C()\nf = lambda x: x * c.k\ndef change(): c.k = 3",
     "class of an instance": "class B: k = 2\nclass C: k = 3\nc = B()\nf = lambda x: x * c.k\n"
     "def change(): c.__class__ = C",
+    "bases of a class": "class A: k = 2\nclass B: k = 3\nclass C(A): pass\nc = C()\n"
+    "f = lambda x: x * c.k\ndef change(): C.__bases__ = (B,)",
+    "whole namespace": "class C: pass\nc = C(); c.k = 2\nf = lambda x: x * c.k\n"
+    "def change(): c.__dict__ = {'k': 3}",
+    "names exchanged": "c = dataclasses.make_dataclass('C', 'jk')(1, 2)\nf = lambda x: x * c.j\n"
+    "def change(): del c.j; c.k = 1; c.j = 2",
+    "shadowed by a tensor": "class T(tn.Tensor): k = 2\nt = T(1.0)\nf = lambda x: x * t.k\n"
+    "def change(): t.k = 3",
+    "array's dtype": "a = np.full(3, 255, 'u1')\nf = lambda x: x * (a / 99)\n"
+    "def change(): a.dtype = 'i1'",
     "module attribute": "m = types.ModuleType('m'); m.k = 2\nf = lambda x: x * m.k\n"
     "def change(): m.k += 1",
     "property": "class C:\n k = property(lambda self: self.j)\nc = C(); c.j = 2\n"
@@ -100,6 +110,8 @@ EAGER = {
     "class counter": "class C: n = 0\neffect = lambda: C.n\ndef f(x): C.n += 1; return x",
     "array counter": "a = np.zeros(1)\neffect = a.tolist\ndef f(x): a[0] += 1; return x",
     "dict counter": "d = {}\neffect = d.copy\ndef f(x): d['n'] = d.get('n', 0) + 1; return x",
+    "order of a dict": "d = collections.OrderedDict(a=1, b=2)\neffect = lambda: list(d)\n"
+    "def f(x): d.move_to_end(list(d)[0]); return x * list(d.values())[0]",
     "log": "seen = []\neffect = lambda: len(seen)\ndef f(x): seen.append(x); return x",
     "kept result": "c = types.SimpleNamespace()\neffect = lambda: c.last.tolist()\n"
     "def f(x): c.last = x.detach(); return x",

@@ -370,6 +370,17 @@ def test_a_gradient_held_outside_sees_a_write():
     assert held.tolist() == w.grad.tolist() == [1, 2]
 
 
+def test_undoing_a_recording_leaves_what_the_step_never_reads():
+    trainer = Trainer()
+    trainer.epoch, step = 0, tn.jit(trainer.by_optimizer)
+    for _ in range(3):
+        step(X, LABELS)
+    trainer.epoch = 5
+    trainer.spare.sum().backward()  # so that the next recording makes the optimizer's memory for it
+    step(X, LABELS)
+    assert "changes memory" in step.why_eager and trainer.epoch == 5
+
+
 def test_a_returned_tensor_has_its_gradient(engine):
     w = tn.Tensor([1.0, 2.0])
 

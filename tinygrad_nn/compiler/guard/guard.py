@@ -8,7 +8,7 @@ import abc
 import builtins
 import os
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import _GeneratorContextManager
 from dataclasses import is_dataclass
 from functools import partial
@@ -20,12 +20,13 @@ import numpy as np
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.compiler.guard.bytecode import uses
-from tinygrad_nn.compiler.guard.trusted import EFFECTS, LIBRARY, is_ours, is_pure
+from tinygrad_nn.compiler.guard.trusted import EFFECTS, LIBRARY, Contents, is_ours, is_pure
 from tinygrad_nn.compiler.guard.watch import MISSING, NotReplayable, Site, Watch
 from tinygrad_nn.support.warning import LIBRARIES
 
 ATOMS = {type(None), type(...), bool, int, float, complex, str, bytes, range, slice}
-BASES = (object, tuple, list, dict, set, frozenset, deque, OrderedDict, SimpleNamespace)
+COLLECTIONS = (tuple, list, dict, set, frozenset, deque, OrderedDict)
+BASES = (object, SimpleNamespace, *COLLECTIONS)
 PARTS = {  # of the things that only hold other things
     MethodType: ("__func__", "__self__"),
     staticmethod: ("__func__",),
@@ -61,8 +62,9 @@ class Guard:
     The step is known not to use the objects in `unused`, nor the library's attributes in `unread`.
     """
 
-    def __init__(self, root: object, unread: Iterable[str] = (), unused: Iterable[Any] = ()):
-        self.watch, self.refusal, self.has_own_code = Watch(), "", False
+    def __init__(self, root: object, unread: Iterable[str] = (), unused: Iterable[object] = ()):
+        self.watch, self.library = Watch(), Contents(LIBRARY.spaces)
+        self.refusal, self.has_own_code = "", False
         self.may_build = False  # whether a layer has yet to make its weights
         self.tensors: list[Tensor] = []
         self.lines: dict[str, str] = {}  # where each attribute's name is mentioned
@@ -70,8 +72,8 @@ class Guard:
         self._unread, self.classes = UNREAD.union(unread), set[type]()
         self.arrays: list[np.ndarray] = []
         self._type_tests: set[str] = set()  # the lines that use `isinstance`
-        self._dormant = defaultdict[str, list[Callable[[], None]]](list)
-        self._queue = deque[tuple[Hashable, Any, Site]]([("root", root, Site())])
+        self._dormant = defaultdict[str, list[tuple]](list)  # attributes yet to be mentioned
+        self._queue = deque[tuple[Hashable, object, Site]]([("root", root, Site())])
         self._queue += [(place, x, Site("A patch")) for place, x in LIBRARY.patches()]
         key = []
         try:
@@ -82,16 +84,16 @@ class Guard:
         except NotReplayable as reason:
             self.refusal = str(reason)
         self.key = tuple(key)
-        self._dormant.clear()  # a cycle, which would keep the model alive
-        self.watch.start()
 
     def keeps_changing(self, line: str) -> str:
         """Why there is no point in recording again."""
-        line, name = self.watch.culprit() or (line, "a shape or a Python number")
+        sites = (site for site, _ in self.watch.changes())
+        line, name = next(sites, Site(line, "a shape or a Python number"))
         advice = "Keep shapes fixed, and numbers that change in a Tensor or a NumPy argument."
         return f"{line} depends on {name}, which keeps changing. {advice}"
 
     def _described(self, x: Any, site: Site) -> object:
+        """What stands for `x` in the key. Whatever it holds is queued."""
         kind = type(x)
         if kind in ATOMS or isinstance(x, np.number | np.bool_ | np.dtype):
             return kind, repr(x)  # repr tells 0.0 from -0.0
@@ -111,7 +113,7 @@ class Guard:
             if x.nbytes > MOST_BYTES:
                 raise site.refusal(f"reads {site.name}, too large to compare. Pass it in.")
             self.arrays.append(x)
-            return x.shape, x.dtype, self.watch.array(x, site)
+            return self.watch.array(x, site)
         if kind is FunctionType:
             return self._function(x, number, site)
         if kind in PARTS or hasattr(kind, "stands_for"):
@@ -125,34 +127,42 @@ class Guard:
             return (x,)
         return self._instance(x, number, site)
 
-    def _instance(self, x: Any, number: int, site: Site) -> object:
+    def _instance(self, x: object, number: int, site: Site) -> object:
         kind = type(x)
         if hasattr(kind, "to_numpy") and not isinstance(x, Tensor):
             raise site.refusal(f"uses a {kind.__name__}. Give it the .to_numpy() of that.")
         self._class(kind, site)
-        space = getattr(x, "__dict__", {})
         if isinstance(x, Tensor):
-            if x.op or x.recipe:  # a loss may look behind it
-                raise site.refusal(f"reads {site.name}, which has a graph. Use its .numpy().")
-            self.tensors.append(x)
-            self.watch.entry(space, "requires_grad", Site(site.line, f"{site.name}.trainable"))
-            self._attributes(number, space, [n for n in space if n not in FIELDS], site)
-            return kind, x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight
-        if isinstance(x, BASES[1:-1]):
+            return self._tensor(x, number, site)
+        if isinstance(x, COLLECTIONS):
             if len(x) + len(self._queue) > MOST_VALUES:
                 raise site.refusal(f"reads {site.name}, too long to compare. Make it an array.")
             self._queue += [(number, item, site) for item in self.watch.items(x, site)]
         if hasattr(x, "__dict__"):
-            self.watch.attribute(x, "__class__", site)
             # The library finds weights in any attribute, and a dataclass compares all of them.
-            reads_all = any(map(is_ours, kind.__mro__)) or is_dataclass(kind)
+            is_librarys = any(map(is_ours, kind.__mro__))
+            reads_all = is_librarys or is_dataclass(kind)
             self.watch.namespace(x, site, with_values=reads_all)
-            read = [n for n in space if reads_all and not self._is_unread(x, n)]
-            self._attributes(number, space, space, site, read, is_watched=reads_all)
-            if any(map(is_ours, kind.__mro__)) and not space.get("built_with"):
+            for name in vars(x):
+                is_read = reads_all and not self._is_unread(x, name)
+                self._attribute(number, vars(x), name, site, is_read, is_watched=reads_all)
+            if is_librarys and not vars(x).get("built_with"):
                 self._queue.append((number, getattr(kind, "build", None), site))
                 self.may_build = self.may_build or hasattr(kind, "build")
         return kind
+
+    def _tensor(self, x: Tensor, number: int, site: Site) -> object:
+        if x.op or x.recipe:  # a loss may look behind it
+            raise site.refusal(f"reads {site.name}, which has a graph. Use its .numpy().")
+        self.tensors.append(x)
+        self.watch.entry(vars(x), "requires_grad", Site(site.line, f"{site.name}.trainable"))
+        inherited = [
+            name for base in _own_bases(type(x)) for name in vars(base)
+        ]  # it may hide them
+        for name in [*vars(x), *inherited]:
+            if name not in FIELDS:
+                self._attribute(number, vars(x), name, site)
+        return type(x), x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight
 
     def _is_unread(self, owner: object, name: str) -> bool:
         if name == "name":  # a layer's is for people, but a metric's is a key of the results
@@ -167,39 +177,36 @@ class Guard:
         self.classes.add(kind)
         ours = [base for base in kind.__mro__ if is_ours(base)]
         for base in ours:
-            self._attributes(base, vars(base), sorted(EFFECTS & vars(base).keys()), site, (), True)
+            for name in sorted(EFFECTS & vars(base).keys()):
+                self._attribute(base, vars(base), name, site, is_watched=True)
         for base in _own_bases(kind):
             if _is_opaque(base):
                 raise _unknown(site, kind)
-            space, self.has_own_code = vars(base), True
+            self.has_own_code = True
             self.watch.namespace(base, site, with_values=True)
-            names = [name for name in space if not _is_generated(base, name)]
-            read = [n for n in names if n not in self._unread and _runs_unnamed(n, space[n], ours)]
-            self._attributes(base, space, names, site, read, is_watched=True)
-            if any(isinstance(space[name], classmethod) for name in {*names} - UNREAD):
-                self._queue.append((base, kind, site))
+            for name, x in vars(base).items():
+                if not _is_generated(base, name):
+                    is_read = name not in self._unread and _runs_unnamed(name, x, ours)
+                    self._attribute(base, vars(base), name, site, is_read, is_watched=True)
+                    if isinstance(x, classmethod) and name not in UNREAD:
+                        self._queue.append((base, kind, site))
 
-    def _attributes(
+    def _attribute(
         self,
         owner: Hashable,
-        space: Any,
-        names: Iterable[str],
+        space: Mapping[str, object],
+        name: str,
         site: Site,
-        read: Collection[str] = (),
+        is_read: bool = False,
         is_watched: bool = False,
     ) -> None:
-        """Follow those that are `read` now, and the others when they are mentioned."""
-
-        def follow(name: str) -> None:
+        """Follow it now if it `is_read` in any case, and otherwise once its name is mentioned."""
+        if is_read or name in self.lines:
             there = Site(self.lines.get(name, site.line), name)
             x = space[name] if is_watched else self.watch.entry(space, name, there)
             self._queue.append(((owner, name), x, there))
-
-        for name in names:
-            if name in read or name in self.lines:
-                follow(name)
-            else:
-                self._dormant[name].append(partial(follow, name))
+        else:
+            self._dormant[name].append((owner, space, name, site, True, is_watched))
 
     def _mention(self, name: str, line: str) -> None:
         if name in ("tofile", "dump"):
@@ -207,8 +214,8 @@ class Guard:
         self.lines.setdefault(name, line)
         if name in ALSO_READS:
             self._mention(ALSO_READS[name], line)
-        for follow in self._dormant.pop(name, ()):
-            follow()
+        for arguments in self._dormant.pop(name, ()):
+            self._attribute(*arguments)
 
     def _function(self, f: FunctionType, number: int, site: Site) -> object:
         code = f.__code__
@@ -233,7 +240,8 @@ class Guard:
         for name in ("__defaults__", "__kwdefaults__"):
             self._queue.append((number, self.watch.attribute(f, name, start), start))
         self.watch.namespace(f, start, with_values=False)
-        self._attributes(number, vars(f), vars(f), start)
+        for name in vars(f):
+            self._attribute(number, vars(f), name, start)
         for kind, (name, *rest), line in uses(code, code.co_filename, tuple(cells)):
             here = at(line, ".".join([name, *rest]))
             if kind == "refused":
@@ -290,7 +298,7 @@ def _runs_unnamed(name: str, x: object, library_bases: list[type]) -> bool:
     return bool(library_bases) and (is_hook or type(x) is not FunctionType) and name != "_abc_impl"
 
 
-def _unknown(site: Site, x: Any) -> NotReplayable:
+def _unknown(site: Site, x: type | FunctionType) -> NotReplayable:
     about = f"{site.name} {x.__module__}".lower()
     advice = next(text for word, text in ADVICE.items() if word in about)
     return site.refusal(f"uses {site.name}, which a replay cannot repeat. {advice}")

@@ -63,12 +63,26 @@ def is_ours(x: type | FunctionType) -> bool:
     return x.__code__.co_filename.startswith((*FILES, contextlib.__file__))
 
 
+class Contents:
+    """The values in some of the library's namespaces. Only `gc` lists so many quickly enough."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        self._spaces = tuple(spaces.values())
+        self._values = gc.get_referents(*self._spaces)
+
+    def holds(self) -> bool:
+        try:
+            return gc.get_referents(*self._spaces) == self._values
+        except ValueError:  # one is now an array
+            return False
+
+
 class Library:
     """The library as it was imported. Whatever is put into it later is the user's code."""
 
     def __init__(self) -> None:
         self.spaces: Spaces = {}
-        self._copies: list[dict[Any, Any]] = []
+        self._copies: list[dict[str, object]] = []
         self._code: dict[FunctionType, CodeType] = {}
 
     def note(self) -> None:
@@ -92,7 +106,7 @@ class Library:
         self._modes = list({x: None for x in members if isinstance(x, ContextVar)})
 
     @contextlib.contextmanager
-    def noting_use(self, reached: list[Any]) -> Iterator[Spaces]:
+    def noting_use(self, reached: list[object]) -> Iterator[Spaces]:
         """Gives the parts that the block could read, on leaving it. They are quicker to watch."""
         ran: dict[CodeType, dict[str, Any]] = {}
         used: Spaces = {}

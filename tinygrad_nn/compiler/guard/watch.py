@@ -1,17 +1,20 @@
-"""A flat list of the places that a step can read, so that checking them takes microseconds."""
+"""The places that a step can read, and what they held: to notice a change, and to undo one."""
 
-import gc
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, repeat
-from operator import is_
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import chain
+from operator import call, is_
+from typing import NamedTuple
 
 import numpy as np
 
-from tinygrad_nn.compiler.guard.trusted import LIBRARY, Spaces
+from tinygrad_nn.dispatch import Shape
 
 MISSING = object()
+Container = list | dict | set | deque
+Content = tuple[Shape, np.dtype, bytes]  # of an array
 
 
 class NotReplayable(Exception):
@@ -28,118 +31,116 @@ class Site(NamedTuple):
         return NotReplayable(f"{self.line} {reason}")
 
 
-class Contents:
-    """The values in some of the library's namespaces. Only `gc` lists so many quickly enough."""
-
-    def __init__(self, spaces: Spaces) -> None:
-        self._spaces = tuple(spaces.values())
-        self._values = gc.get_referents(*self._spaces)
-
-    def holds(self) -> bool:
-        try:
-            return gc.get_referents(*self._spaces) == self._values
-        except ValueError:  # one is now an array
-            return False
-
-
 class Watch:
     """Each method that adds a place returns what is there now."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[int, str], tuple[dict[str, Any], str, Site]] = {}
-        self._attributes: list[tuple[object, str, Site]] = []
-        self._views: list[tuple[Collection[Any], Site]] = []
-        self._arrays: list[tuple[np.ndarray, bytes, Site]] = []
-        self._copies: list[tuple[Any, Any]] = []  # for `undo`
+        # Single variables, by their owner's id and their name; how to read them; what they held.
+        self._sites: dict[tuple[int, str], Site] = {}
+        self._readers: list[Callable[[], object]] = []
+        self._values: list[object] = []
+        # Whole containers and namespaces, each with a copy.
+        self._containers: list[tuple[Container, Container, Site]] = []
+        self._namespaces: list[tuple[object, dict[str, object], Site, bool]] = []
+        self._arrays: list[tuple[np.ndarray, Content, Site]] = []
+        # Those two again as flat lists, so that `holds` takes microseconds.
+        self._views: list[Collection[object]] = []
+        self._sizes: list[int] = []
+        self._items: list[object] = []
 
-    def entry(self, space: dict[str, Any], name: str, site: Site) -> Any:
-        self._entries.setdefault((id(space), name), (space, name, site))
-        return space.get(name, MISSING)
+    def entry(self, space: Mapping[str, object], name: str, site: Site) -> object:
+        return self._variable(space, name, partial(space.get, name, MISSING), site)
 
-    def attribute(self, owner: object, name: str, site: Site) -> Any:
+    def attribute(self, owner: object, name: str, site: Site) -> object:
         with suppress(ValueError):  # a variable that has no value yet
-            x = getattr(owner, name)
-            self._attributes.append((owner, name, site))
-            return x
+            return self._variable(owner, name, partial(getattr, owner, name), site)
         raise site.refusal(f"reads {site.name}, which has no value yet.")
 
-    def items(self, container: Any, site: Site) -> list[Any]:
-        views = [container, container.values()] if isinstance(container, dict) else [container]
-        if not isinstance(container, tuple | frozenset):
-            self._views += [(view, site) for view in views]
-            self._copies.append((container, container.copy()))
+    def items(self, container: Collection[object], site: Site) -> list[object]:
+        views = _views_of(container)
+        if isinstance(container, Container):  # the others cannot change
+            self._containers.append((container, container.copy(), site))
+            self._flatten(views)
         return list(chain(*views))
 
-    def namespace(self, owner: Any, site: Site, with_values: bool) -> None:
+    def namespace(self, owner: object, site: Site, with_values: bool) -> None:
+        """Without the values, it watches only which attributes there are."""
         space = vars(owner)
-        self._views.append((space.values() if with_values else space, Site(site.line, "")))
-        self._copies.append((owner if isinstance(owner, type) else space, dict(space)))
+        for name in ["__bases__"] if isinstance(owner, type) else ["__class__", "__dict__"]:
+            self.attribute(owner, name, site)
+        self._namespaces.append((owner, dict(space), site, with_values))
+        self._flatten([space, space.values()] if with_values else [space])
 
-    def array(self, array: np.ndarray, site: Site) -> bytes:
-        self._arrays.append((array, array.tobytes(), site))
-        return self._arrays[-1][1]
+    def array(self, array: np.ndarray, site: Site) -> Content:
+        self._arrays.append((array, content := (array.shape, array.dtype, array.tobytes()), site))
+        return content
 
-    def start(self) -> None:
-        self._spaces, self._keys, _ = _columns(self._entries.values(), 3)
-        self._owners, self._names, _ = _columns(self._attributes, 3)
-        self._containers, _ = _columns(self._views, 2)
-        self._seen, self._library = list(self._now()), Contents(LIBRARY.spaces)
-        self._sizes = list(map(len, self._containers))
-        self._shapes = [array.shape for array, _, _ in self._arrays]
+    def _variable(self, owner: object, name: str, read: Callable[[], object], site: Site) -> object:
+        value = read()
+        if (id(owner), name) not in self._sites:
+            self._sites[id(owner), name] = site
+            self._readers.append(read)
+            self._values.append(value)
+        return value
 
-    def _now(self) -> Iterator[Any]:
-        entries = map(dict.get, self._spaces, self._keys, repeat(MISSING))
-        return chain(entries, map(getattr, self._owners, self._names), *self._containers)
+    def _flatten(self, views: list[Collection[object]]) -> None:
+        self._views += views
+        self._sizes += map(len, views)
+        self._items += chain(*views)
 
-    def holds(self, with_library: bool = True) -> bool:
+    def holds(self) -> bool:
         """Whether every place still holds the very same object, and every array the same bytes."""
         try:
             return (
-                list(map(len, self._containers)) == self._sizes
-                and all(map(is_, self._now(), self._seen))
-                and [x.shape for x, old, _ in self._arrays if x.tobytes() == old] == self._shapes
-                and (not with_library or self._library.holds())
+                list(map(len, self._views)) == self._sizes
+                and all(map(is_, chain(*self._views), self._items))
+                and all(map(is_, map(call, self._readers), self._values))
+                and all((x.shape, x.dtype, x.tobytes()) == old for x, old, _ in self._arrays)
             )
         except ValueError:  # a variable was deleted
             return False
 
-    def culprit(self) -> Site | None:
-        """The first place that has changed, apart from any in the library."""
-        sites = [place[-1] for place in (*self._entries.values(), *self._attributes)]
-        with suppress(ValueError):
-            for site, x, old in zip(sites, self._now(), self._seen, strict=False):
-                if x is not old:
-                    return site
-        seen = iter(self._seen[len(sites) :])
-        for (view, site), size in zip(self._views, self._sizes, strict=True):
-            old = [next(seen) for _ in range(size)]
-            if len(view) != size or not all(map(is_, view, old)):
-                rows = zip(getattr(view, "mapping", view), view, [*old, MISSING], strict=False)
-                names = (name for name, x, before in rows if x is not before)
-                return Site(site.line, site.name or next(names, "an attribute"))
-        return next((site for x, old, site in self._arrays if x.tobytes() != old), None)
-
-    def undo(self) -> list[str]:
-        """Put back what a recording has changed. Returns the names of the attributes among that."""
-        names = []
-        for array, old, _ in self._arrays:
-            if array.tobytes() != old:
-                array[...] = np.frombuffer(old, array.dtype).reshape(array.shape)
-        for owner, old in self._copies:
-            now: Any = vars(owner) if isinstance(owner, type) else owner
-            if not isinstance(old, dict):
-                owner.clear()
-                (owner.update if isinstance(owner, set) else owner.extend)(old)
-                continue
-            changed = [k for k in {**now, **old} if now.get(k, MISSING) is not old.get(k, MISSING)]
-            names += changed
-            for name in changed if isinstance(owner, type) else ():
-                setattr(owner, name, old[name]) if name in old else delattr(owner, name)
-            if changed and owner is now:
-                owner.clear()
-                owner.update(old)
-        return names
+    def changes(self) -> Iterator[tuple[Site, Callable[[], None]]]:
+        """Each place that has changed, with a function that puts back what a step can change."""
+        for owner, old, site, with_values in self._namespaces:
+            now = vars(owner)
+            for name in {**old, **now}:
+                is_watched = with_values or name not in old or (id(now), name) in self._sites
+                if is_watched and now.get(name, MISSING) is not old.get(name, MISSING):
+                    undo = partial(_set_attribute, owner, name, old.get(name, MISSING))
+                    yield self._sites.get((id(now), name), Site(site.line, name)), undo
+        for site, read, seen in zip(self._sites.values(), self._readers, self._values, strict=True):
+            with suppress(ValueError):
+                if read() is not seen:
+                    yield site, lambda: None
+        for container, copy, site in self._containers:
+            if not _has_same_items(container, copy):
+                yield site, partial(_refill, container, copy)
+        for array, (_, _, content), site in self._arrays:
+            if array.tobytes() != content:
+                numbers = np.frombuffer(content, array.dtype).reshape(array.shape)
+                yield site, partial(np.copyto, array, numbers)
 
 
-def _columns(rows: Collection[tuple[Any, ...]], count: int) -> list[tuple[Any, ...]]:
-    return list(zip(*rows, strict=True)) or [()] * count
+def _views_of(x: Collection[object]) -> list[Collection[object]]:
+    return [x, x.values()] if isinstance(x, dict) else [x]
+
+
+def _has_same_items(a: Container, b: Container) -> bool:
+    ids = [list(map(id, chain(*_views_of(x)))) for x in (a, b)]
+    return set(ids[0]) == set(ids[1]) if isinstance(a, set) else ids[0] == ids[1]
+
+
+def _refill(container: Container, items: Iterable) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict | set) else container.extend)(items)
+
+
+def _set_attribute(owner: object, name: str, value: object) -> None:
+    """An object's own `__setattr__` must not run."""
+    if isinstance(owner, type):
+        delattr(owner, name) if value is MISSING else setattr(owner, name, value)
+    elif value is MISSING:
+        del vars(owner)[name]
+    else:
+        vars(owner)[name] = value

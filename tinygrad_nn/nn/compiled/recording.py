@@ -115,6 +115,7 @@ class Setup:
         """Whether a new Setup would be the same as this one."""
         return (
             self.guard.watch.holds()
+            and self.guard.library.holds()
             and self._gradient_states() == self._states
             and all(x._value == slot[0]._value for slot in self._counts for x in slot)
         )
