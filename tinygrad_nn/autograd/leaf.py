@@ -58,7 +58,7 @@ class Leaf(Node):
     is_weight = False  # whether a layer holds it
     is_variable = False  # whether a derivative has been taken with respect to it
 
-    _lent: np.ndarray | None = None  # the writable copy that `data` handed out
+    _lent: np.ndarray | None  # the writable copy that `data` handed out
     _grad: Array | None
     _owns_grad = True  # if not, other nodes may hold the very same array
     _sources: Sources = {}

@@ -30,16 +30,6 @@ class Tensor(Leaf):
     array([ 2., -6.])
     """
 
-    # The fields of a node, as a new one has them. Its `value` and `grad` are in leaf.py.
-    requires_grad = False  # whether it is "tracked": whether gradients flow back to it
-    op: Op | None = None  # what made it, or None for a leaf
-    inputs: tuple[Any, ...] = ()  # what it was made from: Tensors, and plain constants
-    input_values: tuple[Array, ...] = ()  # what those held at the time
-    options: dict[str, Any] = {}  # the op's keywords, such as axis
-    serial: int  # counts up, so a node is always younger than its inputs
-    name: str | None = None  # for pictures
-    scope: tuple[str, ...] = ()  # for pictures: where it was made
-
     def __init__(
         self,
         data: ArrayLike,
@@ -48,16 +38,26 @@ class Tensor(Leaf):
         dtype: DTypeLike | None = None,
         label: str | None = None,
     ) -> None:
-        self._value, self._grad = operands.leaf_value(data, dtype, requires_grad), None
-        self.precision, self.serial = self._value.dtype, next_serial()
+        value = operands.leaf_value(data, dtype, requires_grad)
+        self._set_fields(value, value.dtype)
         self.requires_grad, self.name = requires_grad, name or label
+
+    def _set_fields(self, value: Array, precision: np.dtype) -> None:
+        self._value, self._grad, self._lent = value, None, None  # leaf.py has `value` and `grad`
+        self.precision = precision  # the float type of what is computed from it
+        self.requires_grad = False  # whether it is "tracked": whether gradients flow back to it
+        self.op: Op | None = None  # what made it, or None for a leaf
+        self.inputs = ()  # what it was made from: Tensors, and plain constants
+        self.input_values = ()  # what those held at the time
+        self.options = {}  # the op's keywords, such as axis
+        self.serial = next_serial()  # counts up, so a node is always younger than its inputs
+        self.name, self.scope = None, ()  # for pictures: what it is called, and where it was made
 
     @classmethod
     def holding(cls, value: Array, precision: np.dtype | None = None) -> Tensor:
         """An untracked Tensor around `value` itself, with no copy and no checks."""
         self = object.__new__(cls)
-        self._value, self._grad, self.serial = value, None, next_serial()
-        self.precision = value.dtype if precision is None else precision
+        self._set_fields(value, value.dtype if precision is None else precision)
         return self
 
     # NUMPY holds the Op of each NumPy function, so `a * b` and `np.multiply(a, b)` are one Op.
