@@ -1,11 +1,13 @@
 """An update changes the weight that was meant, by the gradient that was meant, or is refused."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_nn as tn
-from tinygrad_nn import Tensor, nn
+from tinygrad_nn import Tensor, nn, tf
 
 A = np.array([1.0, 2.0])
 FIX = r"Tensor\(a \* 0\.1\)"
@@ -199,3 +201,136 @@ def test_a_running_total_of_losses_is_no_update():
     with tn.no_grad():
         total /= 2
     assert total.item() == 1
+
+
+def decay(w):
+    w.data *= 0.5
+
+
+def decay_in_place(w):
+    w.data[...] = w.data / 2
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tn.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("touch", [decay, decay_in_place, lambda w: w.assign(w.data / 2)])
+def test_a_weight_that_is_touched_before_the_step_still_takes_it(touch, wrap):
+    w, b = Tensor([8.0]), Tensor([8.0])
+    optimizer = nn.SGD(1.0, params=[w, b])
+
+    @wrap
+    def step():
+        (w + b).sum().backward()
+        touch(w)
+        optimizer.step()
+
+    for _ in range(4):
+        step()
+    assert (w.item(), b.item()) == ((((8 / 2 - 1) / 2 - 1) / 2 - 1) / 2 - 1, 4)
+    assert getattr(step, "why_eager", None) is None
+    with pytest.raises(ValueError, match="no fresh gradients"):
+        optimizer.step()
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tn.jit], ids=["eager", "jit"])
+def test_each_optimiser_uses_a_gradient_once(wrap):
+    shared = Tensor(0.0)
+    first, second = nn.SGD(1.0, params=[shared]), nn.SGD(10.0, params=[shared])
+    second_step = wrap(lambda: second.step())
+    second.memory_of(shared)
+    for _ in range(4):
+        (shared * 1).backward()
+        first.step()
+        second_step()
+        assert getattr(second_step, "why_eager", None) is None
+        with pytest.raises(ValueError, match="no fresh gradients"):
+            second_step()
+    assert shared.item() == -44
+
+
+def by_slice(p):
+    p.data[:] -= p.grad
+
+
+def after_a_touch(p):
+    p.data = p.data + 0
+    p.data -= p.grad
+
+
+@pytest.mark.parametrize("update", [by_slice, after_a_touch])
+def test_a_used_gradient_is_gone_however_the_weight_was_changed(update):
+    a, b = Tensor(A), Tensor(A)
+    for loss in (lambda: a + b, lambda: a * 1, lambda: a * 1):
+        loss().sum().backward()
+        update(a), update(b)
+    assert_allclose([a.data, b.data], [A - 3, A - 1])
+
+
+def test_a_result_from_before_the_update_is_not_trained_on_again():
+    r = Tensor(0.0, name="r")
+    scale, optimizer = np.exp(r), nn.SGD(0.1, params=[r])
+    for _ in range(2):  # before any update, it may be gone through as often as one likes
+        ((scale - 2) ** 2).backward()
+    optimizer.step()
+    with pytest.raises(ValueError, match="exp was computed before r last changed"):
+        ((scale - 2) ** 2).backward()
+    assert (r.item(), r.grad) == (pytest.approx(0.4), -4)
+
+
+def test_a_variable_in_an_optimisers_params_is_trained_by_backward():
+    v, w = tf.Variable(1.0), Tensor(2.0)
+    optimizer = nn.SGD(0.25, params=[v, w])
+    (v * w).backward()
+    optimizer.step()
+    assert (v.item(), w.item()) == (0.5, 1.75)
+
+
+class InAHelper(nn.Model):
+    def __init__(self):
+        self.dense, self.neuron = nn.Dense(2), SimpleNamespace(parts=[Tensor(A)])
+
+    def call(self, x):
+        return self.dense(x) * self.neuron.parts[0]
+
+
+class InTheClass(nn.Model):
+    w = Tensor(A)
+
+    def __init__(self):
+        self.dense = nn.Dense(2)
+
+    def call(self, x):
+        return self.dense(x) * self.w
+
+
+def with_kernel(make):
+    model = nn.MLP([2, 2, 2])
+    model.layers[1].kernel = make(model.layers[0].kernel)
+    return model
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (InAHelper, "does not hold it"),
+        (InTheClass, "does not hold it"),
+        (lambda: with_kernel(lambda first: first.T), "computed only once"),
+        (lambda: with_kernel(Tensor.numpy), r"layer\.kernel\.assign"),
+        (lambda: with_kernel(Tensor.detach), r"layer\.kernel\.assign"),
+    ],
+)
+def test_fit_refuses_a_weight_that_it_would_never_train(make, message):
+    model = make()
+    model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match=message):
+        model.fit(A[None], A[None])
+
+
+def test_fit_refuses_an_optimiser_that_is_for_only_some_of_the_weights():
+    model = nn.MLP([2, 2, 2], "linear")
+    model.compile(nn.SGD(params=model.layers[1].parameters()), "mse")
+    with pytest.raises(ValueError, match="freeze the others"):
+        model.fit([A], [A])
+    model.layers[0].trainable, before = False, model.get_weights()
+    model.fit([A], [A], verbose=0)
+    is_same = list(map(np.array_equal, before, model.get_weights()))
+    assert is_same == [True, True, False, False]

@@ -125,3 +125,43 @@ def test_a_printed_gradient_has_no_mask_that_could_not_matter():
     with np.errstate(all="ignore"):
         assert masked.source.count("where") == 1
         assert_allclose(masked(np.array([0.0, 4.0]), np.array([0.0, 1.0])), [0, np.cos(2) / 4])
+
+
+def test_copies_of_the_weights_do_not_stand_for_them():
+    model = nn.MLP([1, 1], kernel_initializer="ones")
+    with pytest.raises(ValueError, match="with_weights"):
+        tn.grad(lambda weights: model([[3.0]]).sum())(model.get_weights())
+    assert tn.grad(lambda x: model([[3.0]]).sum())(np.full((1, 1), 2.0)).item() == 0
+
+
+def test_a_metric_passes_no_gradient_off_as_zero():
+    with pytest.raises(TypeError, match="would be lost"):
+        tn.grad(lambda x: nn.metrics.MeanSquaredError()([1.0], x))(np.array([3.0]))
+    with pytest.raises(TypeError, match="is a metric"):
+        nn.MLP([1, 1]).compile(loss=nn.metrics.MeanSquaredError())
+
+
+def test_predict_cuts_no_gradient_inside_a_layer_a_loss_or_a_tape():
+    critic = nn.MLP([1, 1], kernel_initializer="ones")
+
+    class Through(nn.Model):
+        def __init__(self):
+            self.first, self.last = nn.Dense(1), nn.Dense(1)
+
+        def call(self, x):
+            return self.last(critic.predict(self.first(x)))
+
+    def judged(y, out):
+        return (y - out) ** 2 + critic.predict(out)
+
+    for model, loss in (Through(), "mse"), (nn.MLP([1, 1]), judged):
+        model.compile("sgd", loss)
+        with pytest.raises(TypeError, match=r"Write model\(x\)"):
+            model.fit([1.0], [1.0], verbose=0)
+    with tn.tf.GradientTape(), pytest.raises(TypeError, match=r"Write model\(x\)"):
+        critic.predict(critic([[2.0]]))
+    assert critic.predict(critic([[2.0]])).item() == 2  # just to look at
+
+
+def test_the_huber_loss_curves_at_no_error():
+    assert tn.hessian(lambda out: nn.Huber()([1.0], out))(np.array([1.0])).item() == 1

@@ -175,3 +175,109 @@ def test_exactly_one_half_says_no_everywhere():
     model = identity(1, "sigmoid", "binary_crossentropy", ["accuracy"])
     assert model.predict_classes([0.0]).tolist() == [0] and model.evaluate([0.0], [0])[1] == 1
     assert diagnose.error(model, [[0.0]], [0]) == 0 and nn.Accuracy()([0], [0.5]) == 1
+
+
+@pytest.mark.parametrize("x", [[[1.0], [2.0]], [[1.0], [-1.0]], [[1.0]], [[0.0]]])
+def test_the_reading_does_not_depend_on_the_batchs_values(x):
+    given = nn.Input((1,))
+    gate, z = (nn.Dense(1, f, kernel_initializer="ones")(given) for f in ("sigmoid", None))
+    model, logits = nn.Model(given, z * gate), np.ravel(x * expit(x))
+    model.compile("sgd", BCE)
+    assert model.evaluate(x, np.zeros(len(x))) == pytest.approx(np.logaddexp(0, logits).mean())
+
+
+def test_an_lstm_gives_logits_with_or_without_a_graph():
+    model = nn.Sequential([nn.LSTM(1, kernel_initializer="ones", recurrent_initializer="ones")])
+    model.compile("sgd", BCE)
+    x = np.ones((1, 2, 1))
+    assert model.evaluate(x, [0]) == pytest.approx(np.logaddexp(0, model.predict(x).item()))
+
+
+def dice(y, z):
+    return 1 - 2 * np.sum(y * tn.sigmoid(z)) / (np.sum(y) + np.sum(tn.sigmoid(z)))
+
+
+def balanced(y, z):
+    return y * tn.softplus(-z) / y.mean() + (1 - y) * tn.softplus(z) / (1 - y.mean())
+
+
+@pytest.mark.parametrize("loss", [dice, balanced, lambda y, z: tn.relu((1 - 2 * y) * z)])
+@pytest.mark.parametrize("z", [[[0.3], [-0.3]], [[0.3, -0.3, 0.2], [-0.1, 0.4, -2]]])
+def test_more_losses_on_the_logit_of_each_label(z, loss):
+    labels = np.squeeze(np.array(z) > 0).astype(int)
+    assert identity(len(z[0]), None, loss).predict_classes(z).tolist() == labels.tolist()
+
+
+def margins(y, z):
+    return (tn.relu(1 + z - np.sum(y * z, -1, keepdims=True)) * (1 - y)).sum(-1)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda y, z: tn.logsumexp(z, axis=-1) - np.sum(y * z, -1),
+        lambda y, z: tn.logsumexp(z, axis=-1) ** 2 / 1e4 - (y * tn.log_softmax(z)).sum(-1),
+        lambda y, z: tn.relu(1 + ((1 - y) * z).max(-1) - (y * z).sum(-1)),
+        lambda y, z: tn.logsumexp(z, axis=-1) - z[np.arange(len(z)), y],
+        margins,
+    ],
+)
+@pytest.mark.parametrize("classes", [2, 3, 70])
+def test_losses_whose_outputs_compete(classes, loss):
+    z = np.linspace(0.1, 0.4, classes)[None]
+    assert identity(classes, None, loss).predict_classes(z).tolist() == [classes - 1]
+
+
+BY_HAND = [
+    lambda z: 1 / (1 + np.e**-z),
+    lambda z: np.minimum(tn.relu(z / 6 + 0.5), 1),
+    tn.Op("logistic", expit, lambda g, out, x: g * out * (1 - out)),
+]
+
+
+@pytest.mark.parametrize("squash", BY_HAND)
+def test_other_sigmoids_by_hand_are_known_too(squash):
+    model = identity(3, squash, BCE)
+    with pytest.raises(ValueError, match="leave from_logits out"):
+        model.fit([[0.3, -0.3, 0.2]], [[1, 0, 1]])
+    model.compile(loss=lambda y, p: -np.log(y * p + (1 - y) * (1 - p)))
+    assert model.predict_classes([[0.3, -0.3, 0.2]]).tolist() == [[1, 0, 1]]
+
+
+def test_a_softmax_by_hand_gives_one_class():
+    model = identity(3, lambda z: np.exp(z) / np.exp(z).sum(-1, keepdims=True), lambda y, p: -y * p)
+    assert model.predict_classes([[0.3, 0.4, 0.2]]).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "metric", [nn.BinaryAccuracy(), nn.F1Score("macro", 0.5), nn.Precision(class_id=1)]
+)
+def test_a_metric_does_not_cut_several_logits_at_one_half(metric):
+    with pytest.raises(ValueError, match=r"tn\.sigmoid\(logits\)"):
+        metric([[0, 1], [1, 0]], [[-2.0, 0.3], [0.3, -2.0]])
+
+
+def test_metrics_called_directly_read_what_they_are_told():
+    assert nn.AUC(from_logits=True)([0, 1], [[1.0, 0.0], [5.0, 6.0]]) == 1
+    p = tn.sigmoid(Tensor([[1.0, 1.0], [1.0, -1.0]]))
+    assert nn.Precision()([[1, 1], [0, 0]], p) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("y", [[[1], [0]], [[1, 0, 1], [0, 1, 0]]])
+def test_a_step_knows_the_logits_before_any_fit(y):
+    y = np.array(y, np.float32)
+    model = identity(y.shape[1], None, BCE, ["accuracy"])
+    right, answers = model.test_step((y * 0.6 - 0.3, y))["accuracy"]
+    assert right == answers == y.size
+
+
+def test_binary_accuracy_needs_no_loss_to_read_each_output_alone():
+    z = [[0.3, 0.3, -0.3]]
+
+    class Own(nn.Sequential):
+        def compute_loss(self, x, y, y_pred, sample_weight=None):
+            return BCE(y, y_pred)
+
+    model = Own([identity(3, None, BCE)])
+    model.compile(metrics=["binary_accuracy"])
+    assert model.evaluate(z, [[1, 1, 0]])[1] == 1

@@ -5,6 +5,7 @@ computed at. Backward passes add up while those values hold, and start again onc
 """
 
 import itertools
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any, Self
@@ -21,6 +22,7 @@ Sources = dict[int, "weakref.ref[Leaf]"]  # the leaves that a gradient was compu
 
 _clock = itertools.count(1)
 _latest_pass = [0]  # when `backward` last ran
+_on_loan: Sources = {}  # leaves with a gradient, whose `data` was handed out since then
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -68,6 +70,7 @@ class Leaf(Node):
     def value(self) -> Array:
         """The array inside. It is replaced, never written to, so a graph can hold on to it."""
         if self._lent is not None and self._lent.tobytes() != self._value.tobytes():
+            self._forget_used_grad()
             self._value, self._changed_at = self._lent.copy(), next(_clock)  # `w.data[0] = 1`
         return self._value
 
@@ -84,12 +87,15 @@ class Leaf(Node):
             return np.broadcast_to(self._value, self.shape)  # a read-only view
         if self._lent is None:
             self._lent, self.recipe = self._value.copy(), None
+        if self._grad is not None:
+            _on_loan[self.serial] = weakref.ref(self)
         return self._lent
 
     @data.setter
     def data(self, data: ArrayLike) -> None:
         if self.op is not None:
             raise ValueError(not_a_leaf(self))
+        self._forget_used_grad()
         still_lent = self._lent if data is self._lent else None  # `w.data -= step` hands it back
         self.value, self.recipe = self.shaped_like_me(as_data(data)), None
         self._lent = still_lent
@@ -107,8 +113,8 @@ class Leaf(Node):
         """d(loss)/d(this tensor), or None until a backward pass reaches it."""
         if self._grad is None:
             return None
-        if self._grad_at < self.changed_at() < _latest_pass[0]:
-            self._grad = np.zeros_like(self._grad)[()]  # it was used up, and no pass renewed it
+        self.changed_at()
+        self._forget_used_grad()
         if not self._owns_grad:
             self._grad, self._owns_grad = np.copy(self._grad)[()], True
         return self._grad
@@ -119,9 +125,19 @@ class Leaf(Node):
         self._grad = None if grad is None else self.shaped_like_me(grad)
         self._owns_grad, self._grad_at, self._sources = True, next(_clock), {}
 
-    def unused_grad(self) -> Array | None:
-        """The gradient, for reading only; or None if the value has changed since it was made."""
-        return self._grad if self.changed_at() < self._grad_at else None
+    def _forget_used_grad(self) -> None:
+        """A gradient is gone once its leaf has changed, and the next pass has not renewed it."""
+        if self._grad is not None and self._grad_at < self._changed_at < _latest_pass[0]:
+            self._grad = np.zeros_like(self._grad)[()]
+
+    def unused_grad(self, last_step: float = math.inf) -> Array | None:
+        """The gradient, for reading only; or None if the value has changed since it was made.
+
+        An optimiser gives the time of its last step. To it, a change by other hands is no use.
+        """
+        changed_at = self.changed_at()
+        is_new = last_step < self._grad_at and changed_at > _latest_pass[0]
+        return self._grad if is_new or changed_at < self._grad_at else None
 
     def changed_at(self) -> int:
         if self._lent is not None:
@@ -155,6 +171,12 @@ class Leaf(Node):
 
 def store_gradients(grads: dict[Any, Array]) -> None:
     """Put one backward pass into `.grad`. Only a leaf adds it to what is there."""
+    for serial in list(_on_loan):  # a write through `data` came before this pass, not after it
+        if (ref := _on_loan.pop(serial, None)) and (x := ref()) is not None:
+            x.changed_at()
+    for x in grads:
+        if x.op is not None and x._grad is not None:
+            _check_is_current(x)
     leaves = [x for x in grads if x.op is None]
     sources = {x.serial: weakref.ref(x) for x in leaves}
     adding_up = _still_adding_up(leaves, sources)
@@ -177,3 +199,14 @@ def _still_adding_up(leaves: list[Leaf], latest: Sources) -> dict[Leaf, Sources]
         if all(y.changed_at() < group[0]._grad_at for y in alive):
             found |= dict.fromkeys(group, {y.serial: weakref.ref(y) for y in alive} | latest)
     return found
+
+
+def _check_is_current(node: Leaf) -> None:
+    """For a node that an earlier pass went through. Its old gradient would be applied again."""
+    for x, then in zip(node.inputs, node.input_values, strict=True):
+        if is_tracked(x) and x.value is not then:
+            raise ValueError(
+                f"This {node.op.name} was computed before {x.name or 'its input'} last changed, "
+                "and has been differentiated already. Compute it inside the training loop; or if "
+                "it is carried from one step to the next, as a state is, keep its .detach()."
+            )

@@ -7,7 +7,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -45,8 +45,8 @@ class Node(DuckArray):
     holding: Callable[..., Any]
     assign: Callable[..., Any]
 
-    precision: np.dtype  # the float type of what is computed from it; a mask has one too
-    recipe: Recipe | None = None
+    precision: np.dtype
+    recipe: Recipe | Literal[False] | None = None
     __pandas_priority__ = 5000  # so that `frame * tensor` comes to us
 
     shape = property(operator.attrgetter("_value.shape"))

@@ -176,9 +176,9 @@ class RecordedCall:
                 raise TypeError("With has_aux=True, the function must return (result, extras).")
             output, *aux = output if has_aux else [output]
             self.output = map_leaves(_as_tensor, output)
-        self._check_arguments_were_used(leaves([args[number] for number in chosen]))
         self.was_given_tensors = any(map(is_tracked, leaves([args, options])))
         self.needs_graph = self.was_given_tensors or self._reaches_outside(self.output)
+        self._check_arguments_were_used(leaves([args[number] for number in chosen]))
         self.aux = map_leaves(lambda x: self.result(x) if isinstance(x, Tensor) else x, aux)
 
     def with_aux(self, result: Nest) -> Nest:
@@ -209,11 +209,15 @@ class RecordedCall:
 
     def _check_arguments_were_used(self, originals: list[object]) -> None:
         """An `f` that reads a weight itself, and not its argument, would get a gradient of 0."""
-        pairs = zip(originals, leaves(self.arguments), strict=True)
+        pairs = list(zip(originals, leaves(self.arguments), strict=True))
         stand_ins = {x: node for x, node in pairs if isinstance(x, Tensor) and x.op is None}
-        if not stand_ins:
+        if not stand_ins and not self.needs_graph:
             return
         nodes = {node for y in leaves(self.output) for node in topological_order(y)}
+        if nodes.isdisjoint(leaves(self.arguments)):  # they may be copies, as from get_weights
+            arrays = [(x, node) for x, node in pairs if isinstance(x, np.ndarray) and x.any()]
+            for weight in (x for x in nodes if x.is_weight and type(x.value) is np.ndarray):
+                stand_ins.update((weight, n) for x, n in arrays if np.array_equal(x, weight.value))
         readers = nodes - set(leaves(self.arguments))
         read = {id(x) for node in readers if node.op is not _argument for x in node.inputs}
         for x, stand_in in stand_ins.items():

@@ -21,12 +21,17 @@ def gradient_states(tensors: list[Tensor]) -> tuple[Hashable, ...]:
     """All that decides, by the rules in leaf.py, whether each gradient adds up or starts again."""
     states: list[Hashable] = []
     passes: dict[int, Hashable] = {}  # the state of each backward pass that left a gradient here
+    changed_since: dict[float, bytes] = {}  # for a time, which Tensors have changed after it
     for x in tensors:
         changed_at = x._changed_at if x._lent is None else x.changed_at()
         if x._grad is None:
             states.append(None)
-        elif changed_at > x._grad_at:  # it is used up, and reads as zero after another pass
-            states.append(changed_at < leaf._latest_pass[0])
+        elif x._grad_at < changed_at < leaf._latest_pass[0]:  # it is used up, and reads as zero
+            states.append(0)
+        elif x._grad_at < changed_at:  # an optimiser applies it, unless it has stepped since
+            if x._grad_at not in changed_since:
+                changed_since[x._grad_at] = bytes([y._changed_at > x._grad_at for y in tensors])
+            states.append(changed_since[x._grad_at])
         else:
             if id(x._sources) not in passes:
                 alive = {y for ref in x._sources.values() if (y := ref()) is not None}

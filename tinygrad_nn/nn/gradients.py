@@ -18,7 +18,9 @@ Pairs = Iterable[tuple[Array | None, Tensor]]  # (gradient, weight), in Keras's 
 def as_params(params: Nest) -> list[Tensor]:
     """The weights in any nest or iterator, each once."""
     params = leaves(params if isinstance(params, Tensor | dict) else list(params))
-    return list(dict.fromkeys(map(_leaf, params or [None])))
+    for weight in map(_leaf, params or [None]):
+        weight.requires_grad = weight.trainable  # a tf.Variable is now tracked off tapes too
+    return list(dict.fromkeys(params))
 
 
 def by_weight(pairs: Pairs) -> Gradients:

@@ -1,16 +1,23 @@
 """`predict` and `evaluate`: one pass over the data, with one batch of activations at a time."""
 
+import inspect
+import traceback
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.autograd.modes import recording
+from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.nn.compiled.runner import STEPS_TO_REPAY_RECORDING, runner_for
 from tinygrad_nn.nn.component import whole_number
+from tinygrad_nn.nn.layers import Layer
+from tinygrad_nn.nn.losses import Loss
 from tinygrad_nn.nn.reading import features, trials
 from tinygrad_nn.nn.runner import Job, Runner
 from tinygrad_nn.nn.steps import Learner
-from tinygrad_nn.support.nested import Nest, leaves, map_leaves
+from tinygrad_nn.support.nested import Nest, leaves, map_leaves, paths
 
 # Entries in a batch's largest array: enough to hide Python's overhead; and the most to allow.
 ENOUGH_ENTRIES, MOST_ENTRIES = 2**18, 2**22
@@ -61,3 +68,17 @@ def predictions(model: Learner, x: Dataset, batch_size: int | None = None) -> Ne
         for output, part in zip(leaves(outputs), parts, strict=True):
             output[rows[0] : rows[-1] + 1] = part
     return outputs
+
+
+def check_needs_no_gradient(x: object) -> None:
+    """`predict` gives plain arrays, which is surely not meant inside a layer or a loss."""
+    if any(is_tracked(part) and part.op for _, part in paths(x, Tensor)):
+        callers = {frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())}
+        if recording.get() is not True or callers & {
+            Layer.__call__.__code__,
+            Loss.__call__.__code__,
+        }:
+            raise TypeError(
+                "predict gives plain arrays, so the gradient would stop there. Write model(x); or "
+                "if no gradient should flow, model.predict(x.numpy())."
+            )

@@ -1,13 +1,12 @@
 """Losses: `loss(y_true, y_pred)` is the mean, over examples, of how wrong the prediction is."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tinygrad_nn.autograd import Tensor, no_grad, value_and_grad
+from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops import neural
 from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.data import checks
@@ -16,7 +15,15 @@ from tinygrad_nn.data.reading import check_paired
 from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
 from tinygrad_nn.nn.activations import as_tensor
 from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number, snake_case
-from tinygrad_nn.nn.outputs import Answers, Range, is_lone_softmax, logits_of, range_of
+from tinygrad_nn.nn.outputs import (
+    Answers,
+    Range,
+    by_slopes,
+    is_lone_softmax,
+    logits_of,
+    range_of,
+    unaided,
+)
 
 EPSILON = 1e-7  # plain probabilities are kept this far from 0 and 1, as in Keras
 WHOLE = np.dtype(np.int64)
@@ -90,29 +97,8 @@ class Loss(Component):
         raise NotImplementedError(f"{type(self).__name__} needs a call(y_true, y_pred) method.")
 
     def answers(self, y_pred: Tensor) -> Answers:
-        """How this loss reads such outputs as classes. For one of your own, its slope tells.
-
-        Given a target of "no", a loss on logits pushes even a negative output further down.
-        """
-        plain = unaided(y_pred)
-        if plain.squash:
-            return plain
-        for no in (0, -1):
-            with suppress(Exception), no_grad(), np.errstate(all="ignore"):  # it may refuse these
-                targets, below_zero = np.full(y_pred.shape, no), np.full(y_pred.shape, -0.25)
-                loss, slope = value_and_grad(self, 1)(targets, below_zero.astype(y_pred.dtype))
-                if np.isfinite(loss) and np.all(slope > 1e-6 / slope.size):
-                    return Answers(one_class=False, are_logits=plain.are_logits)
-                if not np.isfinite(loss) or np.any(slope) or plain.one_class:
-                    break
-        return Answers(plain.one_class, plain.one_class and plain.are_logits)
-
-
-def unaided(y_pred: Tensor) -> Answers:
-    """How to read outputs as classes with no loss to go by: as logits, unless they are squashed."""
-    known, are_several = range_of(y_pred), y_pred.ndim > 1 and y_pred.shape[-1] > 1
-    squash = known.squash if known.is_probability else None
-    return Answers(are_several and squash != "sigmoid", not known.is_probability, squash)
+        """How this loss reads such outputs as classes. For one of your own, its slopes tell."""
+        return by_slopes(self, y_pred)
 
 
 class FunctionLoss(Loss):
@@ -177,8 +163,8 @@ class Huber(PerOutputLoss):
         self.delta = number("delta", delta)
 
     def call(self, y_true: Array, y_pred: Tensor) -> Array:
-        error = abs(y_pred - y_true)
-        return np.where(error <= self.delta, error**2 / 2, self.delta * (error - self.delta / 2))
+        error, delta = y_pred - y_true, self.delta
+        return np.where(abs(error) <= delta, error**2 / 2, delta * (abs(error) - delta / 2))
 
 
 class Hinge(PerOutputLoss):
@@ -364,6 +350,8 @@ def get(loss: Choice | None) -> Loss:
     loss = choose("loss", loss, BY_NAME)
     if not callable(loss):
         raise TypeError(f"compile needs a loss, such as loss='mse', but got {loss!r}.")
+    if hasattr(loss, "higher_is_better"):
+        raise TypeError(f"{loss!r} is a metric, which has no gradient. Take the loss of nn.losses.")
     if isinstance(loss, Loss) and loss.reduction == "none":
         raise ValueError(f"compile needs one number from {loss.name}: leave out reduction=None.")
     return loss if isinstance(loss, Loss) else FunctionLoss(loss)

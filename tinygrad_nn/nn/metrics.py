@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd import Tensor, no_grad
+from tinygrad_nn.autograd.modes import differentiating
 from tinygrad_nn.autograd.ops.neural import one_hot, softmax
 from tinygrad_nn.data import checks
 from tinygrad_nn.data.classes import decide
 from tinygrad_nn.data.numbers import as_numbers
-from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.dispatch import Array, as_data, value_of
 from tinygrad_nn.nn import losses
 from tinygrad_nn.nn.activations import as_tensor
 from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number, snake_case
 from tinygrad_nn.nn.losses import Loss
-from tinygrad_nn.nn.outputs import Answers, remembered_as
+from tinygrad_nn.nn.outputs import Answers, remembered_as, unaided
 from tinygrad_nn.support.advice import OF_METRICS, missing
 
 
@@ -44,26 +45,30 @@ class Metric(Component):
 
     name: str
     higher_is_better: bool | None = True
+    from_logits = False
 
     def __init__(self, *, name: str | None = None) -> None:
         self.name = name or snake_case(type(self).__name__)
 
     def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> float:
         """The figure for these targets and predicted probabilities."""
-        outputs, loss = as_tensor(y_pred), losses.MeanSquaredError()
+        outputs = as_tensor(as_data(y_pred) if differentiating.get() else y_pred)
         y = Loss().prepare(as_numbers(value_of(y_true)), outputs.shape, outputs.dtype)
-        answers = loss.answers(outputs)
-        self.check(y, outputs, loss, answers)
-        if self.needs_probabilities and not answers.one_class:
+        squash = unaided(outputs).squash
+        are_several = outputs.ndim > 1 and outputs.shape[-1] > 1
+        is_each = squash == "sigmoid" and y.shape == outputs.shape and np.any(y.sum(-1) != 1)
+        answers = Answers(are_several and not is_each, self.from_logits and not squash, squash)
+        self.check(y, outputs, losses.MeanSquaredError(), answers)
+        if self.has_threshold(answers):
             checks.check_probabilities(outputs, "y_pred", "For logits, pass tn.sigmoid(logits).")
         return self.figure([self.score(y, outputs, answers)], answers)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise missing(type(self).__name__, name, OF_METRICS.get(name, ""))
 
-    @property
-    def needs_probabilities(self) -> bool:
-        return bool(self.higher_is_better)
+    def has_threshold(self, answers: Answers) -> bool:
+        """Whether it compares the outputs with a probability."""
+        return bool(self.higher_is_better) and not answers.one_class
 
     def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
         """One batch's share of the figure."""
@@ -201,8 +206,7 @@ class BinaryAccuracy(Accuracy):
         super().__init__(name, one_class=False)
         self.threshold = number("threshold", threshold, below=1)
 
-    @property
-    def needs_probabilities(self) -> bool:
+    def has_threshold(self, answers: Answers) -> bool:
         return self.threshold > 0
 
     def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
@@ -242,8 +246,7 @@ class YesRate(Metric):
         super().__init__(name=name)
         self.thresholds, self.class_id = number("thresholds", thresholds, below=1), class_id
 
-    @property
-    def needs_probabilities(self) -> bool:
+    def has_threshold(self, answers: Answers) -> bool:
         return self.thresholds > 0
 
     def yeses(self, y_true: Array, y_pred: Tensor, answers: Answers) -> tuple[Array, Array]:
@@ -304,9 +307,8 @@ class F1Score(Metric):
             raise ValueError(f"average is 'macro', 'weighted' or 'micro', not {average!r}.")
         self.average, self.threshold = average, threshold and number("threshold", threshold, 1)
 
-    @property
-    def needs_probabilities(self) -> bool:
-        return self.threshold != 0
+    def has_threshold(self, answers: Answers) -> bool:
+        return super().has_threshold(answers) if self.threshold is None else self.threshold > 0
 
     def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
         if self.threshold is not None:
@@ -341,11 +343,12 @@ class AUC(Metric):
     0.75
     """
 
-    needs_probabilities = False
-
     def __init__(self, *, name: str | None = None, from_logits: bool = False) -> None:
         super().__init__(name=name)
         self.from_logits = from_logits
+
+    def has_threshold(self, answers: Answers) -> bool:
+        return False
 
     def score(self, y_true: Array, y_pred: Tensor, answers: Answers) -> Score:
         are_rivals = answers.are_logits and answers.one_class  # then only a softmax compares rows
@@ -396,8 +399,9 @@ def as_scores(logs: StepLogs, rows: int) -> dict[str, Score]:
 class Totals:
     """The scores of many batches, and the figures that they give."""
 
-    def __init__(self, metrics: Sequence[Metric], answers: Answers) -> None:
-        self._metrics, self._answers = {metric.name: metric for metric in metrics}, answers
+    def __init__(self, metrics: Sequence[Metric], answers: Answers | None) -> None:
+        self._metrics = {metric.name: metric for metric in metrics}
+        self._answers = answers or Answers(one_class=False)
         self._scores: dict[str, list[Score]] = {}
 
     def add(self, logs: StepLogs, rows: int) -> None:

@@ -21,7 +21,7 @@ from tinygrad_nn.nn.compiled.runner import ENGINES, runner_for
 from tinygrad_nn.nn.component import Choice, number, whole_number
 from tinygrad_nn.nn.fit import described, figures, fit
 from tinygrad_nn.nn.layers import Layer
-from tinygrad_nn.nn.outputs import Answers
+from tinygrad_nn.nn.outputs import Answers, unaided
 from tinygrad_nn.nn.picture import describe_model, table_of_layers
 from tinygrad_nn.nn.reading import examples, features, trials
 from tinygrad_nn.nn.reading.heads import heads_for
@@ -86,7 +86,7 @@ class Model(Wired):
         checked = partial(number, "A loss's weight")
         self.weights_of_losses = loss_weights and map_leaves(checked, loss_weights)
         self.output_metrics, self.metrics = chosen, list(filter(None, leaves(chosen)))
-        self.engine, self.output_heads = engine, None
+        self.engine, self.output_heads, self.answers = engine, None, None
         if self.layer_graph or (self.chain and not isinstance(self.output_shape, list | dict)):
             outputs = self.layer_graph and self.layer_graph.outputs
             heads_for(self, map_leaves(lambda _: None, outputs))  # finds mistakes now, not in fit
@@ -173,6 +173,7 @@ class Model(Wired):
         >>> model.predict([[1], [3]]).tolist()
         [[2.0], [6.0]]
         """
+        inference.check_needs_no_gradient(x)
         return inference.predictions(self, features.read_features(self, x), batch_size)
 
     def predict_classes(self, x: Data) -> np.ndarray:
@@ -198,7 +199,7 @@ class Model(Wired):
                 f"{self.name} has several outputs. Use predict, or cut out a model with one."
             )
         loss = leaves(getattr(self, "loss", None))[0]
-        return loss.answers(output) if loss else losses.unaided(output)
+        return loss.answers(output) if loss else unaided(output)
 
     def gradcheck(self, x: Data, y: Data = None, **options: Any) -> Report:
         """`tn.gradcheck` of the loss in every trainable weight, on a float64 copy of the model.

@@ -59,10 +59,11 @@ class Optimizer(Paced, Component):
         return lr
 
     def step(self) -> None:
-        """Update each of `params` that a backward pass has reached since it last changed."""
+        """Update each of `params` that a backward pass has reached since the last step."""
         if self.params is None:
             raise ValueError(f"step() needs the weights: {type(self).__name__}(params=...).")
-        self.apply_gradients([(p.unused_grad(), p) for p in self.params])
+        last_step = self.iterations.changed_at()
+        self.apply_gradients([(p.unused_grad(last_step), p) for p in self.params])
 
     def apply_gradients(self, pairs: gradients.Pairs) -> None:
         """Take one step, given pairs of (gradient, weight). Those without a gradient stay put."""
@@ -93,7 +94,12 @@ class Optimizer(Paced, Component):
             p.grad = None
 
     def check_is_for(self, weights: list[Tensor]) -> None:
-        """Another model's step count would spoil a schedule."""
+        """For `fit`. Another model's step count would spoil a schedule."""
+        if self.params and {w for w in weights if w.trainable} - set(self.params):
+            raise ValueError(
+                "fit trains every weight that is not frozen, not only the optimizer's params. "
+                "Leave params out, and freeze the others with layer.trainable = False."
+            )
         if self.iterations.item() and self.memory and self.memory.keys().isdisjoint(weights):
             raise ValueError(
                 "This optimizer has already trained another model. Give each model its own: "

@@ -5,19 +5,21 @@ the output back to the last weights, and try the ops in between on extreme score
 """
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor, no_grad
+from tinygrad_nn.autograd import Tensor, no_grad, value_and_grad
 from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.autograd.ops import OPS, neural
-from tinygrad_nn.autograd.recipes import LONGEST, SQUASHES, Recipe, is_learned, is_squash
+from tinygrad_nn.autograd.recipes import LONGEST, SQUASHES, Recipe, is_data, is_learned, is_squash
 from tinygrad_nn.autograd.vmap import as_it_was
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 
 # Only after one of these can an output be held within [0, 1].
-BOUNDING = {"sigmoid", "softmax", "log_softmax", "exp", "tanh"}
+BOUNDING = {*SQUASHES, "log_softmax", "exp", "power", "tanh", "erf", "normal_cdf", "minimum"}
 
 
 class Range(NamedTuple):
@@ -27,6 +29,7 @@ class Range(NamedTuple):
     high: float = math.inf
     squash: str | None = None  # "sigmoid" or "softmax", if the entries come from one
     is_masked: bool = False  # whether some were dropped on the way
+    adds_up: bool = False  # whether each row's sum is 1, as after a softmax written by hand
 
     @property
     def is_probability(self) -> bool:
@@ -56,25 +59,71 @@ def range_of(output: Tensor) -> Range:
     steps: dict[Tensor, Recipe] = {}
     _follow_back(output, steps, 0)
     names = [made.op.name for made in steps.values() if made.op.kind != "unknown"]
-    squash = next((name for name in SQUASHES if name in names), None)
-    if BOUNDING.isdisjoint(names):
+    is_own_on_trial = len(names) < len(steps) and not output.op  # it is not run again in training
+    if BOUNDING.isdisjoint(names) and not is_own_on_trial:
         return Range()
+    squash = next((name for name in SQUASHES if name in names), None)
     if all(is_squash(made.op) or _only_moves(made, steps) for made in steps.values()):
         return Range(0.0, 1.0, squash)
     # Try the extremes, of the logits and of all else that could vary; then enough random scores.
     generator, found = np.random.default_rng(0), []
     extremes = [(50, -50), (50, 50), (-50, 50), (-50, -50)]
     for logit, other in extremes + [(None, None)] * (2 + 64 // max(output.size, 1)):
-        with np.errstate(all="ignore"), no_grad():
+        try:
             found.append(_tried(steps, logit, other, generator)[output])
+        except Exception:  # an op of the user's may refuse such values
+            return Range(squash=squash)
         if isinstance(found[-1], DuckArray):  # a traced index picked from the entries
             return Range(0.0, math.inf, squash)
         if np.any(found[-1] < -1e-6):
             return Range(squash=squash)
     values = [value for made in steps.values() for value in made.input_values]
-    return Range(
-        0.0, float(np.nan_to_num(found).max(initial=0)), squash, any(map(_is_mask, values))
-    )
+    high = float(np.nan_to_num(found).max(initial=0))
+    adds_up = output.ndim > 0 and np.allclose(np.sum(found[len(extremes) :], axis=-1), 1)
+    return Range(0.0, high, squash, any(map(_is_mask, values)), adds_up)
+
+
+def unaided(output: Tensor) -> Answers:
+    """How to read outputs as classes with no loss to go by: as logits, unless they are squashed."""
+    known, are_several = range_of(output), output.ndim > 1 and output.shape[-1] > 1
+    if not known.is_probability:
+        return Answers(are_several, are_logits=True)
+    compete = known.squash == "softmax" if known.squash else known.adds_up
+    return Answers(are_several and compete, False, known.squash)
+
+
+def by_slopes(loss: Callable[..., Tensor], output: Tensor) -> Answers:
+    """How a loss reads outputs, going by how it pushes down one whose target is "no".
+
+    If outputs compete, it lets go once the right one is far ahead. If they are logits, it never
+    pushes a negative one back up to 0.
+    """
+    plain = unaided(output)
+    if not plain.are_logits:
+        return plain
+    classes = output.shape[-1] if plain.one_class else 1
+    shape = (classes + 1 if classes < 64 else 2, *output.shape[1:])  # no square, to be misread
+    is_yes = np.arange(math.prod(shape)).reshape(shape) % (classes + 1) == 0
+    if plain.one_class:
+        is_yes = np.indices(shape)[0] % classes == np.arange(classes)
+
+    @no_grad()
+    @np.errstate(all="ignore")
+    def push(no: int, at_no: float, at_yes: float) -> float:
+        outputs = np.where(is_yes, at_yes, at_no).astype(output.dtype)
+        if not np.isfinite(loss(np.where(is_yes, 1, no), outputs).value).all():
+            raise ValueError("The loss is not made for such outputs.")
+        return value_and_grad(loss, 1)(np.where(is_yes, 1, no), outputs)[1][~is_yes].mean()
+
+    for no in (0, -1):
+        with suppress(Exception):  # it may take labels, or only probabilities
+            if (in_a_tie := push(no, 0.25, 0.25)) > 0:
+                if plain.one_class and push(no, 0.25, 12) < in_a_tie / 100:
+                    return plain
+                if push(no, -0.25, 0.25) >= 0:
+                    return Answers(one_class=False, are_logits=True)
+                break
+    return Answers(plain.one_class, are_logits=plain.one_class)
 
 
 def _is_mask(value: Array) -> bool:
@@ -84,7 +133,7 @@ def _is_mask(value: Array) -> bool:
 def _making_of(x: Any) -> Recipe | None:
     if not isinstance(x, Tensor):
         return None
-    return Recipe(x.op, x.inputs, x.input_values, x.options, 0) if x.op else x.recipe
+    return Recipe(x.op, x.inputs, x.input_values, x.options, 0) if x.op else x.recipe or None
 
 
 def _follow_back(x: Any, steps: dict[Tensor, Recipe], depth: int) -> None:
@@ -103,6 +152,8 @@ def _only_moves(made: Recipe, steps: dict[Tensor, Recipe]) -> bool:
     return made.op.kind == "moves" and all(_making_of(x) and x in steps for x in made.inputs)
 
 
+@no_grad()
+@np.errstate(all="ignore")
 def _tried(
     steps: dict[Tensor, Recipe],
     logit: int | None,
@@ -122,8 +173,8 @@ def _tried(
             return value  # a constant
         if x not in results:
             results[x] = filled(value.shape, other)
-            if not (_making_of(x) or isinstance(value, DuckArray)) and np.all(value >= 0):
-                results[x] = abs(results[x])  # data, such as a mask of 0.0 and 1.0
+            if is_data(x) and not isinstance(value, DuckArray) and np.isin(value, (0, 1)).all():
+                results[x] = abs(results[x])  # a mask of 0.0 and 1.0
         return results[x]
 
     for x, made in steps.items():

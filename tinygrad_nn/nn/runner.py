@@ -73,9 +73,9 @@ class Runner:
         """Callbacks see the model as it is, and what they change holds from the next step."""
         model = self.model
         self.give_state()
-        judges = model.loss, list(model.metrics)
+        judges = model.loss, list(model.metrics), model.answers
         yield
-        if judges != (model.loss, list(model.metrics)):
+        if judges != (model.loss, list(model.metrics), model.answers):
             for job in self.jobs:  # do the targets suit the new ones?
                 read_examples(model, *arguments_for(job.data))
         self.take_state()

@@ -87,7 +87,7 @@ class Learner(Layer):
     ) -> dict[str, Score]:
         """Each metric's share for one batch, by name. Sample weights do not count in metrics."""
         with no_grad():
-            if has_heads(self, y_pred):
+            if has_heads(self, y_pred) or self.answers is None:
                 return (self.output_heads or heads_for(self, y_pred)).scores(
                     y, y_pred, sample_weight
                 )
@@ -97,7 +97,7 @@ class Learner(Layer):
 
     is_model = has_call = True  # a model with a `train_step` of its own can do without a `call`
     stop_training = False
-    answers = Answers(one_class=False)  # how the metrics read the outputs
+    answers: Answers | None = None  # how the metrics read the outputs, once data has been seen
     # For several outputs: what `compile` was given, and that sorted by output.
     weights_of_losses: Nest = None
     output_metrics: Nest = None

@@ -8,9 +8,9 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.data.reading import read
 from tinygrad_nn.dispatch import DuckArray, value_of
-from tinygrad_nn.nn.losses import Loss, unaided
-from tinygrad_nn.nn.metrics import Fraction, Metric, Score
-from tinygrad_nn.nn.outputs import Answers
+from tinygrad_nn.nn.losses import Loss
+from tinygrad_nn.nn.metrics import BinaryAccuracy, Fraction, Metric, Score
+from tinygrad_nn.nn.outputs import Answers, unaided
 from tinygrad_nn.support.nested import Nest, leaves, paths
 
 
@@ -147,6 +147,8 @@ def heads_for(model: Any, outputs: Nest) -> Heads:
             answers = Answers(False)
             if own and output is not None:
                 answers = loss.answers(output) if loss else unaided(output)
+            if not loss and any(isinstance(metric, BinaryAccuracy) for metric in own):
+                answers = answers._replace(one_class=False)
             if len(set(called := ["loss", *(metric.name for metric in own)])) < len(called):
                 raise ValueError(f"Two of {called} share a name. Tell them apart with name=.")
             weight = 1.0 if weights[name] is None else weights[name]

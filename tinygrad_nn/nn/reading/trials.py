@@ -1,10 +1,14 @@
 """What can be learned by trying a model out on the first two rows."""
 
+from types import ModuleType
+
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor, no_grad
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.autograd.recipes import keeps_all
+from tinygrad_nn.autograd.tensor import next_serial
+from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.nn.layers import Layer
 from tinygrad_nn.nn.layers.activation import not_held, tensors_behind
@@ -22,11 +26,37 @@ def first_output(model: Layer, x: Dataset) -> Nest:
 
 
 def check_weights_are_held(model: Layer, x: Dataset) -> None:
-    """A layer that is made in `call`, or a global Variable, would never be trained."""
-    for used in tensors_behind(first_output(model, x)) - set(model.weights):
-        is_variable = used.requires_grad is not True  # a plain Tensor may be meant as a constant
-        if used.trainable and not (used.op or used.recipe) and (used.is_weight or is_variable):
-            raise not_held(model.name, used)
+    """Refuse a model that computes with something that was meant to learn, but could not."""
+    start, weights = next_serial(), set(model.weights)
+    for used in tensors_behind(first_output(model, x)) - weights:
+        if used.op and used.serial < start and not weights.isdisjoint(topological_order(used)):
+            raise ValueError(
+                f"{model.name} uses a {used.op.name} of its weights that was computed only once, "
+                "and would not follow them. Compute it inside `call`, or keep its .detach()."
+            )
+        if used.trainable and not (used.op or used.recipe):
+            is_variable = used.requires_grad is not True  # a plain global may be a constant
+            if used.is_weight or is_variable or _is_kept_by(model, used):
+                raise not_held(model.name, used)
+    for layer in model.walk():
+        replaced = {str(w.name).rpartition("/")[2] for w in layer._learns.keys() - weights}
+        for name in replaced - layer.own_weights().keys():
+            if hasattr(vars(layer).get(name), "shape"):
+                raise ValueError(
+                    f"{layer.name}.{name} was replaced by a constant, which cannot be trained or "
+                    f"saved. To change a weight, write layer.{name}.assign(values)."
+                )
+
+
+def _is_kept_by(model: Layer, tensor: Tensor) -> bool:
+    """Whether it is in a class's attribute, or in some plain object, where no search looks."""
+    unvisited: list[object] = [*model.walk(), *map(type, model.walk())]
+    seen = set()
+    while unvisited and unvisited[-1] is not tensor:
+        if id(x := unvisited.pop()) not in seen and not isinstance(x, ModuleType | Tensor):
+            seen.add(id(x))
+            unvisited += leaves(dict(getattr(x, "__dict__", {})))
+    return bool(unvisited)
 
 
 def entries_per_example(model: Layer, x: Dataset) -> int:
