@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor, leaf
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.autograd.protocols import plain
-from tinygrad_nn.compiler.trace.program import Node, TraceError
+from tinygrad_nn.compiler.trace.program import Function, Node, TraceError
 from tinygrad_nn.compiler.trace.tracer import Recorder, Tracer
 from tinygrad_nn.dispatch import Array
 
@@ -124,7 +124,7 @@ class Loan(Tracer):
             x._changed_at = next(leaf._clock)
         return overlay.lend(field)
 
-    def __array_function__(self, function: Callable[..., Array], *call: Any) -> Array:
+    def __array_function__(self, function: Function, *call: object) -> Array:
         result = super().__array_function__(function, *call)
         may_be_view = isinstance(result, Tracer) and result.shape and function is not np.copy
         if may_be_view and self.recorder.may_share_memory(result, self):

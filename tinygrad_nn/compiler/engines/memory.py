@@ -1,9 +1,9 @@
 """The arrays behind a plan's buffers."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinygrad_nn.compiler.plan.fusion import Kernel
 from tinygrad_nn.compiler.plan.recording import unrolled
@@ -15,7 +15,7 @@ Memory = dict[Buffer, np.ndarray]
 CACHE_LINE = 64  # bytes; vector instructions are quickest on memory that starts at a multiple
 
 
-def aligned(size: int, dtype: Any) -> np.ndarray:
+def aligned(size: int, dtype: DTypeLike) -> np.ndarray:
     """An empty vector that starts on a cache line."""
     nbytes = size * np.dtype(dtype).itemsize
     raw = np.empty(nbytes + CACHE_LINE, np.uint8)

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -17,46 +16,44 @@ from tinygrad_nn.dispatch import Shape
 
 BLOCK = 2**16  # a chain of calls runs on this many entries at a time, which stay in the cache
 
-Call = Callable[[], Any]
+Call = Callable[[], object]
+Scratch = dict[tuple[Shape, np.dtype], list[np.ndarray]]  # blocks that are free to be written over
 
 
 class NumPyCode:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.kernels = plan, fuse(plan.instructions, lambda step: step.kind == "map")
-        self._workspace = Workspace(self.kernels)
+    """A compiled plan. It holds no memory, so any number of runs can share it."""
+
+    def __init__(self, plan: Plan, kernels: list[Kernel] | None = None) -> None:
+        self.plan = plan
+        self.kernels = kernels or fuse(plan.instructions, lambda step: step.kind == "map")
+        self.workspace = Workspace(self.kernels)
+
+    def calls(self, memory: Memory) -> Iterable[Call]:
+        return calls_of(self.kernels, memory)
 
     def bind(self, fixed: Memory, streams: Memory) -> Callable[[int], None]:
         """A function that runs some steps. Step i uses row i of each of the `streams`."""
-        memory = self._workspace.allocate() | fixed | one_row_of(streams)
-        return step_by_step(list(calls_of(self.kernels, memory)), memory, streams, self.plan)
+        # The calls are tied to their memory, so each step's rows pass through the same place.
+        places = {buffer: aligned(buffer.size, buffer.dtype) for buffer in streams}
+        calls = list(self.calls(self.workspace.allocate() | fixed | places))
+        last = self.plan.output.buffer
+        feeds = [(places[b], rows) for b, rows in streams.items() if b is not last and b.size]
+        output, outputs = places[last], streams[last]
 
+        @np.errstate(all="ignore")  # whoever reads the output checks it
+        def run(steps: int) -> None:
+            for step in range(steps):
+                for array, rows in feeds:
+                    array[:] = rows[step]
+                for call in calls:
+                    call()
+                outputs[step] = output
 
-def one_row_of(streams: Memory) -> Memory:
-    return {buffer: aligned(buffer.size, buffer.dtype) for buffer in streams}
-
-
-def step_by_step(
-    calls: list[Call], memory: Memory, streams: Memory, plan: Plan
-) -> Callable[[int], None]:
-    """The calls are tied to `memory`, so each step's rows of the `streams` pass through there."""
-    last = plan.output.buffer
-    feeds = [(memory[b], rows) for b, rows in streams.items() if b is not last and b.size]
-    output, outputs = memory[last], streams[last]
-
-    @np.errstate(all="ignore")  # whoever reads the output checks it
-    def run(steps: int) -> None:
-        for step in range(steps):
-            for array, rows in feeds:
-                array[:] = rows[step]
-            for call in calls:
-                call()
-            outputs[step] = output
-
-    return run
+        return run
 
 
 def calls_of(kernels: Iterable[Kernel], memory: Memory) -> Iterator[Call]:
-    scratch: dict[Any, list[np.ndarray]] = defaultdict(list)
+    scratch: Scratch = defaultdict(list)
     for kernel in kernels:
         step = kernel.instructions[0]
         if step.kind == "map":
@@ -64,15 +61,11 @@ def calls_of(kernels: Iterable[Kernel], memory: Memory) -> Iterator[Call]:
         elif step.kind == "reduce":
             yield from _reduction(step, memory)
         else:
-            arrays = [view.array(memory[view.buffer]) for view in (*step.inputs, step.out)]
-            yield (
-                _call(step.function, *arrays)
-                if step.kind == "call"
-                else SPECIAL[step.kind](*arrays)
-            )
+            *inputs, out = (view.array(memory[view.buffer]) for view in (*step.inputs, step.out))
+            yield _other(step, inputs, out)
 
 
-def _chain(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]]) -> Iterator[Call]:
+def _chain(kernel: Kernel, memory: Memory, scratch: Scratch) -> Iterator[Call]:
     """The calls of a map kernel, block by block. Private values borrow a block of `scratch`."""
     flat = collapsed(kernel.views())
     whole = flat[kernel.instructions[0].out]
@@ -90,27 +83,19 @@ def _chain(kernel: Kernel, memory: Memory, scratch: dict[Any, list[np.ndarray]])
                 if view.buffer in kernel.private and last_read[view] is step and view.size > 1:
                     scratch[shape, view.dtype].append(arrays[view])
             if step.out.buffer in kernel.private:
-                spare, dtype = scratch[shape, step.out.dtype], step.out.dtype
-                arrays[step.out] = (
-                    spare.pop() if spare else aligned(math.prod(shape), dtype).reshape(shape)
-                )
-            yield _entrywise(step, list(map(_unstretched, inputs)), arrays[step.out])
-
-
-def _unstretched(x: np.ndarray) -> np.ndarray:
-    """One number broadcast everywhere is quicker as a 0-d array."""
-    return x[(0,) * x.ndim + (...,)] if x.size > 1 and not any(x.strides) else x
+                spare = scratch[shape, step.out.dtype]
+                if not spare:
+                    spare.append(aligned(math.prod(shape), step.out.dtype).reshape(shape))
+                arrays[step.out] = spare.pop()
+            yield _entrywise(step, inputs, arrays[step.out])
 
 
 def _entrywise(step: Instruction, inputs: list[np.ndarray], out: np.ndarray) -> Call:
     function, last = step.function, step.inputs[-1]
     if function is np.astype:
         return partial(out.__setitem__, ..., inputs[0])
-    if (
-        function is np.where
-        and isinstance(last, np.float32 | np.float64)
-        and not any(last.tobytes())
-    ):
+    is_zero = isinstance(last, np.float32 | np.float64) and not any(last.tobytes())
+    if function is np.where and is_zero:
         bits = f"i{out.itemsize}"  # x · mask is quicker; as integers, since ∞ · 0 must be 0 here
         return partial(np.multiply, inputs[1].view(bits), inputs[0], out.view(bits))
     if function is np.where:
@@ -148,25 +133,17 @@ def _reduction(step: Instruction, memory: Memory) -> list[Call]:
     return [partial(step.function.reduce, x, axes, None, out)]
 
 
-def _matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Call:
+def _other(step: Instruction, inputs: list[np.ndarray], out: np.ndarray) -> Call:
+    if step.kind == "call":
+        return lambda: out.__setitem__(..., step.function(*inputs))
+    if step.kind == "argmax":
+        return partial(inputs[0].argmax, 1, out)
+    a, b = inputs
+    if step.kind == "gather":
+        return partial(a.take, b, 0, out)
+    if step.kind == "scatter":  # add.at is quick only with flat positions
+        starts, columns = np.arange(0, out.size, out.shape[1])[:, None], np.arange(out.shape[1])
+        return lambda: np.add.at(out.ravel(), (starts[b] + columns).ravel(), a.ravel())
     # dot starts sooner. But it clears `out` first, and a 1 × 1 zero would hide a NaN in the other.
     is_small = out.ndim == 2 and out.size < 2**15 and min(a.size, b.size) > 1
     return partial(a.dot, b, out) if is_small else partial(np.matmul, a, b, out)
-
-
-def _scatter(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> Call:
-    starts, columns = np.arange(0, out.size, out.shape[1])[:, None], np.arange(out.shape[1])
-    return lambda: np.add.at(out.ravel(), (starts[rows] + columns).ravel(), values.ravel())
-
-
-def _call(function: Callable[..., Any], *arrays: np.ndarray) -> Call:
-    *inputs, out = arrays
-    return lambda: out.__setitem__(..., function(*inputs))
-
-
-SPECIAL: dict[str, Callable[..., Call]] = {
-    "matmul": _matmul,
-    "argmax": lambda x, out: partial(x.argmax, 1, out),
-    "gather": lambda table, rows, out: partial(table.take, rows, 0, out),
-    "scatter": _scatter,
-}

@@ -20,8 +20,7 @@ def has_native_engine() -> bool:
 
 
 @functools.lru_cache(32)
-def code_for(plan: Plan, engine: str) -> NumPyCode | NativeCode:
-    """Compile `plan`. The result holds no memory, so any number of runs can share it."""
+def code_for(plan: Plan, engine: str) -> NumPyCode:
     return NumPyCode(plan) if engine == "numpy" else NativeCode(plan)
 
 

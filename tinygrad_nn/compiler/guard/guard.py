@@ -72,7 +72,7 @@ class Guard:
         self._unread, self.classes = UNREAD.union(unread), set[type]()
         self.arrays: list[np.ndarray] = []
         self._type_tests: set[str] = set()  # the lines that use `isinstance`
-        self._dormant = defaultdict[str, list[tuple]](list)  # attributes yet to be mentioned
+        self._dormant = defaultdict[str, list[tuple[Any, ...]]](list)  # calls of `_attribute`
         self._queue = deque[tuple[Hashable, object, Site]]([("root", root, Site())])
         self._queue += [(place, x, Site("A patch")) for place, x in LIBRARY.patches()]
         key = []

@@ -1,7 +1,7 @@
 """The places that a step can read, and what they held: to notice a change, and to undo one."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -131,7 +131,7 @@ def _has_same_items(a: Container, b: Container) -> bool:
     return set(ids[0]) == set(ids[1]) if isinstance(a, set) else ids[0] == ids[1]
 
 
-def _refill(container: Container, items: Iterable) -> None:
+def _refill(container: Container, items: Container) -> None:
     container.clear()
     (container.update if isinstance(container, dict | set) else container.extend)(items)
 

@@ -42,17 +42,11 @@ class Kernel:
         """All that there is to know about it, except where its arrays lie."""
         numbers = {view: number for number, view in enumerate(self.views())}
         layouts = [(v.dtype, v.shape, v.strides, v.buffer in self.private) for v in numbers]
-        return *layouts, *(
-            (
-                step.kind,
-                step.function,
-                *(
-                    numbers[x] if isinstance(x, View) else (x.dtype, x.tobytes())
-                    for x in (step.out, *step.inputs)
-                ),
-            )
-            for step in self.instructions
-        )
+        calls = []
+        for step in self.instructions:
+            given = [numbers[x] if type(x) is View else (x.dtype, x.tobytes()) for x in step.inputs]
+            calls.append((step.kind, step.function, numbers[step.out], *given))
+        return *layouts, *calls
 
 
 class Use(NamedTuple):

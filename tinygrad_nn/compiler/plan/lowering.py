@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tinygrad_nn import dispatch
 from tinygrad_nn.compiler.plan.views import Buffer, View
-from tinygrad_nn.compiler.trace.program import Node, is_elementwise
+from tinygrad_nn.compiler.trace.program import Function, Node, is_elementwise
 from tinygrad_nn.support.nested import map_leaves
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
@@ -34,7 +34,7 @@ class Instruction(NamedTuple):
     kind: str
     out: View
     inputs: list[Any]  # views, and for a map also NumPy scalars
-    function: Any = None
+    function: Any = None  # for tiles, their size
 
     def reads(self) -> list[View]:
         return [x for x in self.inputs if isinstance(x, View)]
@@ -54,7 +54,7 @@ class Lowering:
         self.instructions: list[Instruction] = []
         self.constants: dict[Buffer, np.ndarray] = {}
         self._views = dict(views)
-        self._uses = Counter([*(x for node in nodes for x in node.operands), *results])
+        self._uses = Counter[object]([*(x for node in nodes for x in node.operands), *results])
         self._piles: set[Node] = set()  # sums of scatters, which may be added to in place
         self._summed = {x for node in nodes if node.function is np.sum for x in node.operands}
         # What may be computed as a part of its one user waits until that user asks for it.
@@ -68,7 +68,7 @@ class Lowering:
             self._views[node] = self._lower(node)
         return self._views[node]
 
-    def copy(self, source: Any, out: View | None = None) -> View:
+    def copy(self, source: View | np.generic, out: View | None = None) -> View:
         return self._map(np.astype, [source], out or View.new(source.shape, source.dtype))
 
     def _lower(self, node: Node) -> View:
@@ -119,7 +119,7 @@ class Lowering:
         template, operands, out = (node.args, node.options), node.operands, _new(node)
         function = node.function
 
-        def call(*arrays: np.ndarray) -> Any:
+        def call(*arrays: np.ndarray) -> np.ndarray:
             given = dict(zip(operands, arrays, strict=True))
             args, options = map_leaves(lambda x: given[x] if isinstance(x, Node) else x, template)
             return function(*args, **options)
@@ -128,10 +128,10 @@ class Lowering:
             self._emit("call", out, *map(self.view, operands), function=call)
         return out
 
-    def _emit(self, kind: str, out: View, *inputs: View, function: Any = None) -> None:
+    def _emit(self, kind: str, out: View, *inputs: View, function: Function | None = None) -> None:
         self.instructions.append(Instruction(kind, out, list(inputs), function))
 
-    def _map(self, function: Any, inputs: list[Any], out: View) -> View:
+    def _map(self, function: Function, inputs: list[View | np.generic], out: View) -> View:
         inputs = [x.broadcast_to(out.shape) if isinstance(x, View) else x for x in inputs]
         if out.size:
             self.instructions.append(Instruction("map", out, inputs, function))
@@ -155,7 +155,7 @@ class Lowering:
             given = [getattr(x, "dtype", BOOL if type(x) is bool else type(x)) for x in args]
             dtypes = function.resolve_dtypes((*given, None))[:-1]
 
-        def operand(x: Any, dtype: np.dtype) -> Any:
+        def operand(x: Node | float, dtype: np.dtype) -> View | np.generic:
             if not isinstance(x, Node) or (x.constant is not None and not x.shape):
                 return dtype.type(x.constant if isinstance(x, Node) else x)
             return self._as_dtype(self.view(x), dtype)
@@ -165,7 +165,7 @@ class Lowering:
         except OverflowError:  # as in `bytes < 300`
             return None
 
-    def _through(self, x: View, function: Any, *args: Any, **options: Any) -> View:
+    def _through(self, x: View, function: Function, *args: object, **options: object) -> View:
         view = x.through(function, *args, **options)
         return view or self._through(self.copy(x), function, *args, **options)
 
@@ -174,7 +174,7 @@ class Lowering:
         x = x if x.is_dense() else self.copy(x)
         return View.dense(x.buffer, (count, x.size // count) if count else (x.size,), x.offset)
 
-    def _numbered(self, x: View, index: Any) -> tuple[View, View]:
+    def _numbered(self, x: View, index: object) -> tuple[View, View]:
         """`x` as a table of rows, and the numbers of the rows that make up `x[index]`."""
         arrays = [self._as_dtype(self.view(array), INDEX) for array in _index_arrays(index)]
         numbers, lengths = arrays[0], x.shape[: len(arrays)]
@@ -193,7 +193,7 @@ class Lowering:
         self._emit("gather", self._rows(out, numbers.size), table, numbers)
         return out
 
-    def _reduce(self, function: Any, node: Node, axes: list[int], out: View) -> View:
+    def _reduce(self, function: Function, node: Node, axes: list[int], out: View) -> View:
         is_over_stack = self._is_stack(node) and axes == list(range(len(node.shape) - 2))
         if function is np.sum and is_over_stack and node.dtype == out.dtype:
             return self._sum_of_products(node, out)
@@ -211,11 +211,12 @@ class Lowering:
         return out
 
     def _sum_of_products(self, stack: Node, out: View) -> View:
-        """Σ aᵢ @ bᵢ is one product: of the aᵢ side by side, and the bᵢ piled up."""
+        """Σ aᵢ @ bᵢ, the gradient of W in `W @ stack`, is one product of the rows piled up."""
         a, b = map(self.view, stack.args)
-        a, b = (x.broadcast_to((*stack.shape[:-2], *x.shape[-2:])) for x in (a.mT, b))
+        a = self._through(a, np.matrix_transpose)
+        a, b = (x.broadcast_to((*stack.shape[:-2], *x.shape[-2:])) for x in (a, b))
         a, b = (self._through(x, np.reshape, (-1, x.shape[-1])) for x in (a, b))
-        return self._matmul(a.mT, b, out)
+        return self._matmul(self._through(a, np.transpose), b, out)
 
     def _matmul(self, a: View, b: View, out: View) -> View:
         a = a.at(np.s_[None, :]) if len(a.shape) == 1 else a
@@ -253,7 +254,7 @@ class Lowering:
                 self.copy(part, slot)
         return out
 
-    def _is_lone(self, x: Any, function: Any) -> bool:
+    def _is_lone(self, x: Node | float, function: Function) -> bool:
         """Whether `x` is a call of `function` that is used once, and has not been lowered yet."""
         is_call = isinstance(x, Node) and x.function is function
         return is_call and self._uses[x] == 1 and x not in self._views
@@ -267,8 +268,8 @@ class Lowering:
         """total + scatter_add(...) touches only the entries concerned, if we may change total."""
         is_second = self._is_lone(node.args[1], dispatch.scatter_add)
         total, scatter = node.args if is_second else node.args[::-1]
-        is_alike = all(isinstance(x, Node) and _same_type(x, node) for x in node.args)
-        if not (is_alike and _is_plain_scatter(scatter)):
+        types = {isinstance(x, Node) and (x.shape, x.dtype) for x in (node, *node.args)}
+        if len(types) > 1 or not _is_plain_scatter(scatter):
             return self._elementwise(node)
         is_pile = total in self._piles and self._uses[total] == 1
         is_ours = is_pile or self._is_lone(total, dispatch.scatter_add)
@@ -289,9 +290,9 @@ def _new(node: Node) -> View:
     return View.new(node.shape, node.dtype)
 
 
-def _index_arrays(index: Any) -> tuple[Node, ...]:
+def _index_arrays(index: object) -> tuple[Node, ...]:
     """The parts of an index such as `[rows]` or `[rows, columns]`. None for any other index."""
-    parts = np.index_exp[index]
+    parts: tuple[Any, ...] = np.index_exp[index]
     return parts if all(isinstance(x, Node) and x.dtype.kind in "iu" for x in parts) else ()
 
 
@@ -304,10 +305,6 @@ def _is_plain_scatter(node: Node) -> bool:
         picked = np.broadcast_shapes(*(array.shape for array in arrays))
         return values.shape == picked + node.shape[len(arrays) :]
     return dispatch.is_basic(index) and values.shape == np.broadcast_to(0, node.shape)[index].shape
-
-
-def _same_type(x: Node, y: Node) -> bool:
-    return x.shape == y.shape and x.dtype == y.dtype
 
 
 def _is_movable(view: View) -> bool:

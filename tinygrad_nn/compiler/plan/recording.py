@@ -3,16 +3,15 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tinygrad_nn import dispatch
 from tinygrad_nn.compiler.plan.lowering import Instruction, Lowering
 from tinygrad_nn.compiler.plan.views import Buffer, View
-from tinygrad_nn.compiler.trace.program import needed
+from tinygrad_nn.compiler.trace.program import Function, Node, needed
 from tinygrad_nn.compiler.trace.tracer import Recorder
 from tinygrad_nn.dispatch import Array
 
@@ -26,11 +25,11 @@ class Plan:
     state: list[Buffer]
     batch: list[View]
     draws: View  # all the random numbers that one step uses
-    drawn: list[tuple[Callable[..., Array], slice]]  # which function draws each run of them
+    drawn: list[tuple[Function, slice]]  # which function draws each run of them
     output: View
 
 
-def unrolled(values: list[Any]) -> list[View]:
+def unrolled(values: Sequence[Array | Node]) -> list[View]:
     """Places for `values`, end to end in one buffer per dtype."""
     buffers = {x.dtype: Buffer(0, x.dtype, is_temporary=False) for x in values}
     views = []
@@ -41,7 +40,11 @@ def unrolled(values: list[Any]) -> list[View]:
 
 
 def plan_of(
-    recorder: Recorder, state: list[Any], batch: list[Any], new: list[Any], output: Array
+    recorder: Recorder,
+    state: Sequence[Array],
+    batch: Sequence[Array],
+    new: Sequence[Array],
+    output: Array,
 ) -> Plan:
     """The plan of a step that has been run on the inputs `state` and `batch`, giving `new`."""
     recorder.doubts.clear()  # a cycle, which would keep all its example arrays alive

@@ -5,7 +5,6 @@ An optimiser updates each weight by itself. As one long vector, they all take on
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -56,7 +55,7 @@ def _are_one_formula(nodes: tuple[Node, ...]) -> bool:
     )
 
 
-def _is_one_number(column: tuple[Any, ...]) -> bool:
+def _is_one_number(column: tuple[object, ...]) -> bool:
     """Whether each call was given the same single number, or the same setting, such as a dtype."""
     first = column[0]
     if isinstance(first, Node):

@@ -1,12 +1,12 @@
 """Where a value lives: an offset and strides into a buffer, just as in a NumPy array."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from tinygrad_nn.compiler.trace.program import Function
 from tinygrad_nn.dispatch import Shape
 
 
@@ -45,11 +45,6 @@ class View(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
-    def mT(self) -> "View":
-        (*stack, m, n), (*steps, down, across) = self.shape, self.strides
-        return self._replace(shape=(*stack, n, m), strides=(*steps, across, down))
-
     def is_dense(self) -> bool:
         return self == View.dense(self.buffer, self.shape, self.offset)
 
@@ -61,7 +56,7 @@ class View(NamedTuple):
         strides = [stride * step for stride in self.strides]
         return np.ndarray(self.shape, memory.dtype, memory, self.offset * step, strides)
 
-    def through(self, function: Callable[..., Any], *args: Any, **options: Any) -> "View | None":
+    def through(self, function: Function, *args: object, **options: object) -> "View | None":
         """Let NumPy apply a reshape, slice or the like to blank memory. None if it has to copy."""
         memory = np.empty(self.buffer.size, np.int8)
         result = function(self.array(memory), *args, **options)
@@ -71,10 +66,10 @@ class View(NamedTuple):
         strides = tuple(s * (n > 1) for s, n in zip(result.strides, result.shape, strict=True))
         return View(self.buffer, offset, result.shape, strides)
 
-    def at(self, index: Any) -> "View":
+    def at(self, index: object) -> "View":
         """`self[index]`, for a basic index."""
-        index = np.index_exp[index]
-        view = self.through(lambda x: x[index if ... in index else (*index, ...)])
+        parts = np.index_exp[index]
+        view = self.through(lambda x: x[parts if ... in parts else (*parts, ...)])
         assert view is not None
         return view
 

@@ -3,27 +3,28 @@
 import functools
 import inspect
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn import dispatch
-from tinygrad_nn.autograd import Tensor, no_grad
+from tinygrad_nn.autograd import Tensor, no_grad, protocols
 from tinygrad_nn.autograd.infinities import observer
 from tinygrad_nn.autograd.modes import setting
-from tinygrad_nn.compiler.trace.naming import Namer, parameter_names
 from tinygrad_nn.compiler.trace.printer import Printer
-from tinygrad_nn.compiler.trace.program import TraceError
-from tinygrad_nn.compiler.trace.tracer import Recorder
+from tinygrad_nn.compiler.trace.program import Node, TraceError
+from tinygrad_nn.compiler.trace.tracer import Recorder, Tracer
 from tinygrad_nn.data.numbers import as_numbers
-from tinygrad_nn.dispatch import value_of
-from tinygrad_nn.support.nested import leaves, map_leaves
+from tinygrad_nn.dispatch import Array, value_of
+from tinygrad_nn.support.nested import Nest, Path, leaves, map_leaves, paths
+from tinygrad_nn.support.warning import LIBRARIES
 
 
 class Program:
     """A traced function: arrays in, arrays out. `source` runs by itself, with NumPy alone."""
 
-    def __init__(self, printer: Printer, examples: tuple[Any, ...]) -> None:
+    def __init__(self, printer: Printer, examples: Nest) -> None:
         self._printer, self.name = printer, printer.name
         self._shapes = map_leaves(lambda x: str(x.shape), examples)
         self._dtypes = map_leaves(lambda x: x.dtype, examples)
@@ -35,7 +36,7 @@ class Program:
     def source(self) -> str:
         return self._printer.source()
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: Nest) -> Nest:
         args = map_leaves(_as_array, args)
         shapes = map_leaves(lambda x: str(x.shape), args)
         if shapes != self._shapes:
@@ -50,7 +51,7 @@ class Program:
         return self.source
 
 
-def trace(f: Callable[..., Any], *args: Any) -> Program:
+def trace(f: Callable[..., Nest], *args: Nest) -> Program:
     """Record what `f` does to arguments of these shapes, as a NumPy function.
 
     Everything else that `f` reads (closures, weights, `np.random` draws) is frozen as it is now.
@@ -83,13 +84,13 @@ def trace(f: Callable[..., Any], *args: Any) -> Program:
 
     result = map_leaves(lambda x: recorder.node_of(value_of(x)), result)
     inputs = map_leaves(recorder.node_of, tracers)
-    arguments = list(zip(parameter_names(f, len(args)), inputs, strict=True))
+    arguments = list(zip(_parameter_names(f, len(args)), inputs, strict=True))
     name = getattr(f, "__name__", "f").replace("<lambda>", "f")
     printer = Printer(recorder.nodes, name, arguments, result, namer.names(arguments))
     return Program(printer, examples)
 
 
-def _as_array(argument: Any) -> np.ndarray:
+def _as_array(argument: object) -> np.ndarray:
     """Integer arrays stay integers, to serve as labels. A Python number is a float."""
     return as_numbers(float(argument) if type(argument) is int else value_of(argument))
 
@@ -98,3 +99,62 @@ def _cast(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind != "f" and not np.array_equal(array, array.astype(dtype)):
         raise TraceError(f"An argument was traced as {dtype}, which cannot hold these numbers.")
     return array.astype(dtype, copy=False)
+
+
+def _parameter_names(f: Callable[..., Nest], count: int) -> list[str]:
+    """The names of the first `count` positional parameters of `f`."""
+    parameters = inspect.signature(f).parameters.values() if inspect.isroutine(f) else []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return (names + [f"x{number}" for number in range(len(names), count)])[:count]
+
+
+class Namer:
+    """Finds the user's names for a program's values, by watching the function being traced."""
+
+    def __init__(self, caller: FrameType | None) -> None:
+        self._caller = caller
+        self._frames: dict[FrameType, None] = {}
+        self._gradients: dict[Node, Node] = {}  # a value -> its gradient
+        self._labels: dict[Node, str] = {}
+
+    def note_frames(self) -> None:
+        """Keep the user's running functions, whose variables can be read once they have ended."""
+        frame = inspect.currentframe()
+        while frame and frame is not self._caller:
+            if not frame.f_code.co_filename.startswith(LIBRARIES):
+                self._frames[frame] = None
+            frame = frame.f_back
+
+    def note_gradients(self, grads: dict[protocols.Node, Array]) -> None:
+        for tensor, grad in list(grads.items())[1:]:  # the first is the seed
+            value, gradient = _node(tensor), _node(grad)
+            if value and gradient:
+                self._gradients[value] = gradient
+                if tensor.name:
+                    self._labels[value] = tensor.name
+
+    def names(self, arguments: list[tuple[str, Nest]]) -> dict[Node, str]:
+        """The wished-for name of each node that has one. The gradient of `h` is `dh`."""
+        inputs = {node: _name_of(path) for path, node in paths(dict(arguments), Node)}
+        variables: dict[Node, str] = {}
+        for frame in self._frames:
+            for name, value in frame.f_locals.items():
+                if node := _node(value):
+                    variables.setdefault(node, name)
+        whole = {nest: name for name, nest in arguments if isinstance(nest, Node)}
+        names = inputs | variables | self._labels | whole
+        for value, gradient in self._gradients.items():
+            if value in names and (gradient not in names or value in inputs):
+                names[gradient] = names[gradient] if gradient in inputs else f"d{names[value]}"
+        return names
+
+
+def _name_of(path: Path) -> str:
+    """The last key that is text, and any positions after it: params["w"][0] is w_0."""
+    start = max(place for place, key in enumerate(path) if isinstance(key, str))
+    return "_".join(map(str, path[start:]))
+
+
+def _node(value: object) -> Node | None:
+    value = value_of(value)
+    return value.node if isinstance(value, Tracer) else None

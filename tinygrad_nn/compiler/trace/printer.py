@@ -6,14 +6,13 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
 from tinygrad_nn import dispatch
 from tinygrad_nn.compiler.trace.program import Node, Part, needed
 from tinygrad_nn.support import notation
-from tinygrad_nn.support.nested import leaves, map_leaves
+from tinygrad_nn.support.nested import Nest, leaves, map_leaves
 from tinygrad_nn.support.notation import Formula, literal
 
 LONGEST_INLINE = 48  # characters; a longer expression gets a line of its own
@@ -36,8 +35,8 @@ class Printer:
         self,
         nodes: list[Node],
         name: str,
-        arguments: list[tuple[str, Any]],
-        result: Any,
+        arguments: list[tuple[str, Nest]],
+        result: Nest,
         wishes: dict[Node, str],
     ) -> None:
         nodes = needed(nodes, leaves(result))
@@ -69,7 +68,7 @@ class Printer:
         top = f"{self._imports}\n{header}".rstrip() + "\n"
         return "\n\n".join([top, *helpers, self._definition])
 
-    def _unpack(self, path: Formula, nest: Any, wishes: dict[Node, str]) -> None:
+    def _unpack(self, path: Formula, nest: Nest, wishes: dict[Node, str]) -> None:
         if isinstance(nest, Node):
             is_parameter = path.text.isidentifier()
             named = not is_parameter and self._uses[nest]
@@ -112,7 +111,7 @@ class Printer:
         prefix = "np." if isinstance(function, np.ufunc) else f"np{function.__module__[5:]}."
         return notation.call(function.__name__, args, options, prefix)
 
-    def _written(self, nest: Any) -> Any:
+    def _written(self, nest: Nest) -> Nest:
         return map_leaves(lambda x: self._formulas[x] if isinstance(x, Node) else x, nest)
 
     def _assign(self, wish: str | None, formula: Formula) -> Formula:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.dispatch import Shape
+from tinygrad_nn.dispatch import Array, Shape
 from tinygrad_nn.support.nested import leaves
+
+Function = Callable[..., Array]  # one of NumPy's, or of `dispatch`
 
 
 class TraceError(TypeError):
@@ -20,10 +22,10 @@ class Node:
 
     shape: Shape
     dtype: np.dtype
-    function: Any = None
+    function: Any = None  # a Function, unless it is an input or a constant
     args: tuple[Any, ...] = ()  # Nodes and plain values, possibly nested
     options: dict[str, Any] = field(default_factory=dict)
-    constant: Any = None
+    constant: Array | None = None
 
     def __post_init__(self) -> None:
         self.operands = [x for x in leaves([self.args, self.options]) if isinstance(x, Node)]
@@ -36,11 +38,11 @@ class Part:
     function: Callable[..., tuple[np.ndarray, ...]]
     position: int
 
-    def __call__(self, *args: Any, **options: Any) -> np.ndarray:
+    def __call__(self, *args: object, **options: object) -> np.ndarray:
         return self.function(*args, **options)[self.position]
 
 
-def is_elementwise(function: Callable[..., Any]) -> bool:
+def is_elementwise(function: Function) -> bool:
     if isinstance(function, np.ufunc):
         return function.signature is None
     return function in (np.where, np.astype)

@@ -1,18 +1,17 @@
 """Rewrites that make a program shorter, applied to each call as it is recorded."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tinygrad_nn import dispatch
-from tinygrad_nn.compiler.trace.program import Node, is_elementwise
+from tinygrad_nn.compiler.trace.program import Function, Node, is_elementwise
 from tinygrad_nn.support.notation import shortest
 
 Call = Callable[..., Node]
 
 # x + 0, x * 1 and so on: the number, and the sides on which it changes nothing.
-NEUTRAL: dict[Any, tuple[int, tuple[int, ...]]] = {
+NEUTRAL: dict[Function, tuple[int, tuple[int, ...]]] = {
     np.add: (0, (0, 1)),
     np.subtract: (0, (1,)),
     np.multiply: (1, (0, 1)),
@@ -27,7 +26,7 @@ def simplified(node: Node, call: Call) -> Node | None:
         return _simpler_elementwise(node, call)
     if node.function in (np.reshape, np.broadcast_to, np.transpose):
         return _simpler_view(node, call)
-    if node.function is dispatch.take and _only_adds_axes(node.args[1]):
+    if node.function is dispatch.take and all(map(_keeps_entries, np.index_exp[node.args[1]])):
         return call(np.reshape, node.args[0], node.shape)
     if node.function is np.concatenate and len(node.args[0]) == 1:
         return call(np.reshape, node.args[0][0], node.shape)
@@ -42,7 +41,9 @@ def _simpler_elementwise(node: Node, call: Call) -> Node | None:
         return args[0].args[0]
 
     # Compute first and broadcast afterwards; most broadcasts then vanish.
-    narrow = [x.args[0] if _is(x, np.broadcast_to) else x for x in args]
+    narrow = [
+        x.args[0] if isinstance(x, Node) and x.function is np.broadcast_to else x for x in args
+    ]
     numeric = narrow[1:] if function is np.where else narrow
     plain = [_as_number(x, numeric) for x in narrow]
     if any(new is not old for new, old in zip(plain, args, strict=True)):
@@ -56,18 +57,18 @@ def _simpler_elementwise(node: Node, call: Call) -> Node | None:
     return None
 
 
-def _as_number(x: Any, operands: list[Any]) -> Any:
+def _as_number(x: object, operands: list[object]) -> object:
     """A constant scalar as a Python number, if another operand keeps its dtype in play."""
     if not isinstance(x, Node) or x.constant is None or x.shape:
         return x
     variables = [y for y in operands if isinstance(y, Node) and y.constant is None]
     same_dtype = variables and all(y.dtype == x.dtype for y in variables)
-    return shortest(x.constant) if same_dtype else x
+    return shortest(x.constant.flat[0]) if same_dtype else x
 
 
 def _simpler_view(node: Node, call: Call) -> Node | None:
     function, x = node.function, node.args[0]
-    if _is(x, np.broadcast_to) and not x.args[0].shape:  # one number everywhere
+    if x.function is np.broadcast_to and not x.args[0].shape:  # one number everywhere
         return call(np.broadcast_to, x.args[0], node.shape)
     if function is np.transpose:
         plain = tuple(axis % len(x.shape) for axis in node.args[1])
@@ -84,10 +85,5 @@ def _simpler_view(node: Node, call: Call) -> Node | None:
     return None if node.args[1] == plain else call(function, x, plain)
 
 
-def _only_adds_axes(index: Any) -> bool:
-    parts = np.index_exp[index]
-    return all(part is None or part is ... or part == slice(None) for part in parts)
-
-
-def _is(x: Any, function: Any) -> bool:
-    return isinstance(x, Node) and x.function is function
+def _keeps_entries(index: object) -> bool:
+    return index is None or index is ... or index == slice(None)

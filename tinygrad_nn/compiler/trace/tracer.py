@@ -1,17 +1,18 @@
 """Record NumPy calls, by running the code on stand-ins for its arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike
 
 from tinygrad_nn import dispatch
 from tinygrad_nn.autograd.ops.shapes import as_reshape, as_transpose
-from tinygrad_nn.compiler.trace.program import Node, Part, TraceError
+from tinygrad_nn.compiler.trace.program import Function, Node, Part, TraceError
 from tinygrad_nn.compiler.trace.simplify import simplified
-from tinygrad_nn.dispatch import DuckArray
-from tinygrad_nn.support.nested import leaves, map_leaves, with_leaves
+from tinygrad_nn.dispatch import Array, DuckArray, Shape
+from tinygrad_nn.support.nested import Nest, leaves, map_leaves, with_leaves
 from tinygrad_nn.support.text import numpy_name
 
 # Besides the ufuncs: functions whose result's shape depends on their arguments' shapes alone.
@@ -28,20 +29,20 @@ TRACEABLE = {
 }
 
 
-def _filled(like: "Tracer", number: float, dtype: Any = None) -> "Tracer":
+def _filled(like: "Tracer", number: float, dtype: DTypeLike | None = None) -> "Tracer":
     recorder = like.recorder
-    scalar = recorder.constant(np.dtype(dtype or like.dtype).type(number))
+    scalar = recorder.constant(np.array(number, dtype or like.dtype))
     return recorder.record(np.broadcast_to, (scalar, like.shape), {})
 
 
-def _reshaped(a: "Tracer", shape: Any, order: str = "C") -> "Tracer":
+def _reshaped(a: "Tracer", shape: int | Shape, order: str = "C") -> "Tracer":
     if order == "F":
         return a.T.reshape(np.atleast_1d(shape).tolist()[::-1]).T
     return a.recorder.record(np.reshape, (a, shape), {})
 
 
 # Other spellings, so that the passes meet one form of each idea.
-RESPELLED: dict[Any, Callable[..., Any]] = {
+RESPELLED: dict[object, Callable[..., object]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
@@ -53,7 +54,7 @@ RESPELLED: dict[Any, Callable[..., Any]] = {
     **{function: as_reshape(function) for function in (np.squeeze, np.expand_dims)},
     **{mover: as_transpose(mover) for mover in (np.swapaxes, np.moveaxis, np.matrix_transpose)},
 }
-SIGNATURES: dict[Any, Callable[..., tuple[Any, ...]]] = {
+SIGNATURES: dict[Function, Callable[..., tuple[object, ...]]] = {
     np.transpose: lambda a, axes=None: (a, tuple(range(a.ndim))[::-1] if axes is None else axes),
     np.broadcast_to: lambda array, shape: (array, shape),
     np.concatenate: lambda arrays, axis=0: (
@@ -70,7 +71,7 @@ class Tracer(DuckArray):
     def __init__(self, recorder: "Recorder", node: Node) -> None:
         self.recorder, self.node, self.shape, self.dtype = recorder, node, node.shape, node.dtype
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         if _has_other_ducks(args):
             return NotImplemented
         if options.keys() == {"out"} and options["out"][0] is self and not self.shape:
@@ -79,7 +80,9 @@ class Tracer(DuckArray):
             raise TraceError(f"{numpy_name(ufunc)} can be traced only as a plain call: a = a + b.")
         return self.recorder.record(ufunc, args, {})
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+    def __array_function__(
+        self, function: Function, types: object, args: Nest, options: Nest
+    ) -> Any:
         if _has_other_ducks([args, options]):
             return NotImplemented
         if function in RESPELLED:
@@ -103,7 +106,7 @@ class Tracer(DuckArray):
                 return with_leaves(parts, [self.recorder.record(f, args, options) for f in calls])
         return self.recorder.record(function, args, options)
 
-    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+    def _refuse(self, *args: object, **options: object) -> NoReturn:
         raise TraceError(
             "A traced function cannot branch on a value or turn it into a plain number: the "
             "program would repeat this one case for ever. Use np.where in place of `if`."
@@ -111,7 +114,7 @@ class Tracer(DuckArray):
 
     __bool__ = __float__ = __int__ = __index__ = tolist = _refuse
 
-    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+    def __array__(self, *args: object, **options: object) -> NoReturn:
         raise TraceError(
             "A traced value cannot become a plain array. Use np.stack in place of np.array, and "
             "Tensor(table, requires_grad=False)[i] in place of table[i]."
@@ -125,7 +128,7 @@ class Tracer(DuckArray):
     def doubts(self) -> list["Tracer"] | None:  # type: ignore[override]
         return self.recorder.doubts if self.recorder.is_strict else None
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator["Tracer"]:
         return (self[i] for i in range(len(self)))
 
     def __hash__(self) -> int:  # type: ignore[override]
@@ -143,14 +146,14 @@ class Item:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
 
-    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+    def _refuse(self, *args: object, **options: object) -> NoReturn:
         raise TraceError("Return item() as it is, and use it outside the step.")
 
     __bool__ = __eq__ = __hash__ = __repr__ = __format__ = __float__ = __array__ = _refuse
     __lt__ = __gt__ = __add__ = __radd__ = __mul__ = __rmul__ = __truediv__ = __round__ = _refuse
 
 
-def _has_other_ducks(nest: Any) -> bool:
+def _has_other_ducks(nest: Nest) -> bool:
     return any(isinstance(x, DuckArray) and not isinstance(x, Tracer) for x in leaves(nest))
 
 
@@ -163,34 +166,34 @@ class Recorder:
     def __init__(self, on_call: Callable[[], None] | None = None, is_strict: bool = False) -> None:
         self.nodes: list[Node] = []
         self.on_call, self.is_strict, self.doubts = on_call, is_strict, list[Tracer]()
-        self._examples: dict[Node, Any] = {}  # NumPy itself works out shapes and dtypes on these
-        self._known: dict[Any, Node] = {}
+        self._examples: dict[Node, Array] = {}  # NumPy works out shapes and dtypes on these
+        self._known: dict[Hashable, Node] = {}
 
-    def input(self, example: Any) -> Tracer:
-        return Tracer(self, self._add(example))
+    def input(self, example: Array) -> Tracer:
+        return Tracer(self, self._add(Node(example.shape, example.dtype), example))
 
-    def constant(self, value: Any) -> Tracer:
-        value = np.array(value)[()]
+    def constant(self, data: object) -> Tracer:
+        value = np.array(data)[()]
         key = value.dtype, value.shape, value.tobytes()
         if key not in self._known:
-            self._known[key] = self._add(value, constant=value)
+            self._known[key] = self._add(Node(value.shape, value.dtype, constant=value), value)
         return Tracer(self, self._known[key])
 
-    def plain(self, value: Any) -> Tracer:
+    def plain(self, value: object) -> Tracer:
         return Tracer(self, self.node_of(value))
 
     def may_share_memory(self, a: Tracer, b: Tracer) -> bool:
         return np.may_share_memory(self._examples[a.node], self._examples[b.node])
 
-    def node_of(self, value: Any) -> Node:
+    def node_of(self, value: object) -> Node:
         if not isinstance(value, Tracer):
             return self.constant(value).node
         if value.recorder is not self:
             raise TraceError("This value belongs to another trace. Pass it in as an argument.")
         return value.node
 
-    def record(self, function: Any, args: Any, options: dict[str, Any]) -> Tracer:
-        def as_operand(x: Any) -> Any:
+    def record(self, function: Callable[..., Any], args: Nest, options: Nest) -> Tracer:
+        def as_operand(x: object) -> object:
             return self.node_of(x) if isinstance(x, Tracer | np.ndarray | np.floating) else x
 
         if self.on_call:
@@ -200,10 +203,11 @@ class Recorder:
             args = [self.node_of(x) if isinstance(x, list | tuple) else x for x in args]
         return Tracer(self, self.call(function, *args, **options))
 
-    def call(self, function: Any, *args: Any, **options: Any) -> Node:
+    def call(self, function: Function, *args: Nest, **options: Nest) -> Node:
         """The node for a call on nodes, simplified."""
         if function in dispatch.DRAWS:  # every draw is new, and comes in from outside
-            return self._add(np.zeros(args[0].shape, np.float32), function=function)
+            blank = np.zeros(args[0].shape, np.float32)
+            return self._add(Node(blank.shape, blank.dtype, function), blank)
         key = function, _hashable([args, options])
         if key not in self._known:
             values, named = map_leaves(
@@ -215,19 +219,16 @@ class Recorder:
             if not example.ndim and all(x.constant is not None for x in node.operands):
                 self._known[key] = self.constant(example).node
             else:
-                self._known[key] = simplified(node, self.call) or self._keep(node, example)
+                self._known[key] = simplified(node, self.call) or self._add(node, example)
         return self._known[key]
 
-    def _add(self, example: Any, **details: Any) -> Node:
-        return self._keep(Node(example.shape, example.dtype, **details), example)
-
-    def _keep(self, node: Node, example: Any) -> Node:
+    def _add(self, node: Node, example: Array) -> Node:
         self.nodes.append(node)
         self._examples[node] = np.asarray(example)
         return node
 
 
-def _hashable(nest: Any) -> Any:
+def _hashable(nest: Nest) -> Hashable:
     if isinstance(nest, list | tuple):
         return type(nest), *map(_hashable, nest)
     if isinstance(nest, dict):

@@ -24,10 +24,8 @@ MOST_THREADS = 8
 SECONDS_BETWEEN_TRIALS = 0.25  # a core that was asleep can take half of this to reach full speed
 MAILBOX = 16  # numbers, so that each has its own cache lines: a state, a row and a step
 IDLE, OFFERED, TAKEN = range(3)
-SPINS, PATIENCE = (
-    4000,
-    20_000,
-)  # looks before a thread gives way to others, and before a helper ends
+SPINS = 4000  # looks at a mailbox before a thread gives way to others
+PATIENCE = 20_000  # looks before a helper ends
 
 SOURCE = f"""
 define i64 @call(i64* %row, i64 %step, i64 %part, i64 %parts) nounwind {{

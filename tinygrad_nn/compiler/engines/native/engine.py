@@ -2,17 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 
-from tinygrad_nn.compiler.engines import numpy_engine
 from tinygrad_nn.compiler.engines.costs import native_seconds
-from tinygrad_nn.compiler.engines.memory import Memory, Workspace
-from tinygrad_nn.compiler.engines.native import loops, products, rows
+from tinygrad_nn.compiler.engines.memory import Memory
+from tinygrad_nn.compiler.engines.native import loops, products
 from tinygrad_nn.compiler.engines.native.driver import Table, entry_points
 from tinygrad_nn.compiler.engines.native.formulas import is_native
 from tinygrad_nn.compiler.engines.native.ir import Function, Processor
 from tinygrad_nn.compiler.engines.native.machine import host, uninterrupted
+from tinygrad_nn.compiler.engines.numpy_engine import Call, NumPyCode, calls_of
 from tinygrad_nn.compiler.plan.fusion import Kernel, fuse, mark_private
 from tinygrad_nn.compiler.plan.lowering import Instruction
 from tinygrad_nn.compiler.plan.recording import Plan
@@ -22,9 +22,9 @@ WRITERS = {
     "map": loops.write_loops,
     "reduce": loops.write_loops,
     "tiles": products.write_tiles,
-    "argmax": rows.write_argmax,
-    "gather": rows.write_lookup,
-    "scatter": rows.write_lookup,
+    "argmax": loops.write_argmax,
+    "gather": loops.write_lookup,
+    "scatter": loops.write_lookup,
 }
 HANDOVER = 5e-7  # seconds, to give a thread its part of a kernel
 
@@ -83,32 +83,29 @@ def _compiled(kernels: list[Kernel], processor: Processor) -> dict[Kernel, int]:
     return {kernel: _addresses[key] for kernel, key in keys.items()}
 
 
-class NativeCode:
+class NativeCode(NumPyCode):
+    """What has no native kernel is left to NumPy, in between those that do."""
+
     def __init__(self, plan: Plan, processor: Processor | None = None) -> None:
         start()
         processor = processor or host().processor
-        self.plan, self.kernels = plan, kernels_of(plan, processor)
-        self._workspace = Workspace(self.kernels)
+        super().__init__(plan, kernels_of(plan, processor))
         ours = [kernel for kernel in self.kernels if is_native(kernel.instructions[0])]
         self._addresses = uninterrupted(partial(_compiled, ours, processor))
 
-    def bind(self, fixed: Memory, streams: Memory) -> Callable[[int], None]:
-        """A function that runs some steps. Step i uses row i of each of the `streams`."""
-        memory = self._workspace.allocate() | fixed
-        if self.kernels and len(self._addresses) == len(self.kernels):
-            return self._table(self.kernels, memory, streams)
-        memory |= numpy_engine.one_row_of(streams)
-        calls: list[numpy_engine.Call] = []
+    def calls(self, memory: Memory) -> Iterator[Call]:
         for is_ours, kernels in itertools.groupby(self.kernels, self._addresses.__contains__):
             if is_ours:
-                calls.append(partial(self._table(list(kernels), memory, {}), 1))
+                yield partial(self._table(list(kernels), memory, {}).run, 1)
             else:
-                calls += numpy_engine.calls_of(kernels, memory)
-        return numpy_engine.step_by_step(calls, memory, streams, self.plan)
+                yield from calls_of(kernels, memory)
 
-    def _table(
-        self, kernels: list[Kernel], memory: Memory, streams: Memory
-    ) -> Callable[[int], None]:
+    def bind(self, fixed: Memory, streams: Memory) -> Callable[[int], None]:
+        if self.kernels and len(self._addresses) == len(self.kernels):  # no Python between steps
+            return self._table(self.kernels, self.workspace.allocate() | fixed, streams).run
+        return super().bind(fixed, streams)
+
+    def _table(self, kernels: list[Kernel], memory: Memory, streams: Memory) -> Table:
         arrays, table = memory | streams, []
         for kernel in kernels:
             places = []
@@ -117,4 +114,4 @@ class NativeCode:
                 places.append(array.ctypes.data + view.offset * array.itemsize)
                 places.append(array.strides[0] if view.buffer in streams else 0)
             table.append((self._addresses[kernel], _most_parts(kernel), places))
-        return Table(table, arrays).run
+        return Table(table, arrays)

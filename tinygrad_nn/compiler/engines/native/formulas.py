@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinygrad_nn.compiler.engines.native.ir import BOOL, OPCODES, Value, packed, where
 from tinygrad_nn.compiler.plan.lowering import Instruction
+from tinygrad_nn.compiler.trace.program import Function
 
 DTYPES = set(map(np.dtype, "?bBhHiIqQfd"))  # booleans, integers, float32 and float64
 LN2_HIGH, LN2_LOW = 0.693145751953125, 1.4286068203094173e-06  # k · LN2_HIGH is exact
@@ -21,9 +23,8 @@ C_NAMES = {np.power: "pow", np.cos: "cos", np.sin: "sin", np.floor: "floor", np.
 
 def is_native(step: Instruction) -> bool:
     """Whether we write this instruction ourselves. NumPy does the rest, between our kernels."""
-    if step.kind in ("call", "matmul") or any(
-        x.dtype not in DTYPES for x in (step.out, *step.inputs)
-    ):
+    dtypes = {x.dtype for x in (step.out, *step.inputs)}
+    if step.kind in ("call", "matmul") or not dtypes <= DTYPES:
         return False
     if step.kind not in ("map", "reduce"):
         return step.inputs[0].dtype != BOOL
@@ -37,15 +38,16 @@ def is_native(step: Instruction) -> bool:
     return dtype.kind in kinds and is_uniform
 
 
-def apply(function: Any, operands: Sequence[Value], dtype: np.dtype) -> Value:
+def apply(function: Function, operands: Sequence[Value], dtype: np.dtype) -> Value:
     if function is np.astype:
         return cast(operands[0], dtype)
     if function in C_NAMES:
         return _call_c(C_NAMES[function], operands)
-    return function(*operands) if function in OPCODES else FORMULAS[function][1](*operands)
+    formula: Callable[..., Any] = function if function in OPCODES else FORMULAS[function][1]
+    return formula(*operands)
 
 
-def cast(x: Value, dtype: Any) -> Value:
+def cast(x: Value, dtype: DTypeLike) -> Value:
     old, new = x.dtype, np.dtype(dtype)
     if new in (old, BOOL):
         return x if old == new else x != 0
@@ -93,9 +95,8 @@ def _split_exp(x: Value) -> tuple[Value, Value]:
     r = k.intrinsic("fmuladd", -LN2_LOW, k.intrinsic("fmuladd", -LN2_HIGH, x))
     taylor = [1 / math.factorial(n + 1) for n in range(7 if x.dtype == np.float32 else 13)]
     exponent = rounded.converted("bitcast", f"i{x.dtype.itemsize}") + (top - 2)
-    return exponent.combined("shl", digits).converted("bitcast", x.dtype), r * _polynomial(
-        r, taylor
-    )
+    h = exponent.combined("shl", digits).converted("bitcast", x.dtype)
+    return h, r * _polynomial(r, taylor)
 
 
 def _exp(x: Value) -> Value:
@@ -138,7 +139,7 @@ def _abs(x: Value) -> Value:
 
 
 # The kinds of dtype that each formula takes. `b != b` lets a NaN through, as NumPy does.
-FORMULAS: dict[Any, tuple[str, Callable[..., Value]]] = {
+FORMULAS: dict[Function, tuple[str, Callable[..., Value]]] = {
     np.where: ("fiub", where),
     np.maximum: ("fiu", lambda a, b: where(b != b, b, where(b > a, b, a))),
     np.minimum: ("fiu", lambda a, b: where(b != b, b, where(b < a, b, a))),

@@ -7,9 +7,10 @@ selects. Every lane is a real entry of an array, so nothing outside an array is 
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinygrad_nn.compiler.plan.lowering import BOOL, INDEX
 from tinygrad_nn.compiler.plan.views import View
@@ -22,7 +23,7 @@ def _by_kind(*opcodes: str) -> dict[str, str]:
     return {kind: opcode for kind, opcode in zip("fiub", opcodes, strict=False) if opcode}
 
 
-OPCODES: dict[Any, dict[str, str]] = {
+OPCODES: dict[object, dict[str, str]] = {
     np.add: _by_kind("fadd", "add", "add", "or"),
     np.subtract: _by_kind("fsub", "sub", "sub"),
     np.multiply: _by_kind("fmul", "mul", "mul", "and"),
@@ -54,25 +55,23 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> "Value":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: "Operand") -> "Value":
         a, b = map(self.like, operands)
         return a.combined(OPCODES[ufunc][self.dtype.kind], b)
 
-    def like(self, x: Any) -> "Value":
+    def like(self, x: "Operand") -> "Value":
         """`x`, or if it is a plain number, a constant of this value's type."""
         return x if isinstance(x, Value) else self.code.constant([x] * self.lanes, self.dtype)
 
-    def combined(self, opcode: str, other: Any) -> "Value":
+    def combined(self, opcode: str, other: "Operand") -> "Value":
         dtype = BOOL if "cmp" in opcode else self.dtype
         return self.code.value(f"{opcode} {self}, {self.like(other).name}", dtype, self.lanes)
 
-    def converted(self, opcode: str, dtype: Any) -> "Value":
-        dtype = np.dtype(dtype)
-        return self.code.value(
-            f"{opcode} {self} to {type_of(dtype, self.lanes)}", dtype, self.lanes
-        )
+    def converted(self, opcode: str, dtype: DTypeLike) -> "Value":
+        new = np.dtype(dtype)
+        return self.code.value(f"{opcode} {self} to {type_of(new, self.lanes)}", new, self.lanes)
 
-    def intrinsic(self, name: str, *others: Any) -> "Value":
+    def intrinsic(self, name: str, *others: "Operand") -> "Value":
         """Call one of LLVM's own functions, each of which is a single instruction."""
         operands = [self, *map(self.like, others)]
         vector = f"v{self.lanes}" if self.lanes > 1 else ""
@@ -94,13 +93,16 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         return self.code.value(f"shufflevector {self}, {other}, {mask}", self.dtype, len(picks))
 
 
+Operand = Value | float
+
+
 def type_of(dtype: np.dtype, lanes: int = 1) -> str:
     scalar = {"f": "float", "d": "double", "?": "i1"}.get(dtype.char, f"i{8 * dtype.itemsize}")
     return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
 
 
-def where(condition: Value, a: Any, b: Any) -> Value:
-    model = a if isinstance(a, Value) else b
+def where(condition: Value, a: Operand, b: Operand) -> Value:
+    model = next(x for x in (a, b) if isinstance(x, Value))
     text = f"select {condition}, {model.like(a)}, {model.like(b)}"
     return model.code.value(text, model.dtype, model.lanes)
 
@@ -208,8 +210,8 @@ class Function:
     def value(self, text: str, dtype: np.dtype, lanes: int = 1) -> Value:
         return Value(self, self.line(text), dtype, lanes)
 
-    def constant(self, numbers: Sequence[Any], dtype: np.dtype) -> Value:
-        def spelled(x: Any) -> str:  # even a float32 is written as the bits of a float64
+    def constant(self, numbers: Sequence[float], dtype: np.dtype) -> Value:
+        def spelled(x: float) -> str:  # even a float32 is written as the bits of a float64
             return f"0x{struct.pack('>d', dtype.type(x)).hex()}" if dtype.kind == "f" else f"{x:d}"
 
         if len(numbers) == 1:
@@ -217,11 +219,15 @@ class Function:
         entries = ", ".join(f"{type_of(dtype)} {spelled(x)}" for x in numbers)
         return Value(self, f"<{entries}>", dtype, len(numbers))
 
+    def begin(self, label: str, jump: str = "") -> None:
+        """End the block with `jump`, or else by going on to the new one."""
+        self.lines += [jump or f"br label %{label}", f"{label}:"]
+        self.block = label
+
     def return_if(self, condition: Value, status: int) -> None:
         label = f"check{len(self.lines)}"
-        self.lines.append(f"br {condition}, label %{label}.fails, label %{label}")
-        self.lines += [f"{label}.fails:", f"ret i64 {status}", f"{label}:"]
-        self.block = label
+        self.begin(f"{label}.fails", f"br {condition}, label %{label}.fails, label %{label}")
+        self.begin(label, f"ret i64 {status}")
 
     def each(self, axes: Sequence[Axis], body: Callable[[list[Value]], None]) -> None:
         """Nested loops whose turns are independent, so that threads may divide the outermost."""
@@ -240,11 +246,10 @@ class Function:
         count, zero = axes[skipped].turns if skipped < len(axes) else 1, self.constant([0], INDEX)
         part, parts = (Value(self, name, INDEX, 1) for name in ("%part", "%parts"))
         first, stop = ((n * count).combined("udiv", parts) for n in (part, part + 1))
-        label = self.block = f"part{len(self.lines)}"
-        self.lines += [f"br {first != stop}, label %{label}, label %{label}.end", f"{label}:"]
+        label = f"part{len(self.lines)}"
+        self.begin(label, f"br {first != stop}, label %{label}, label %{label}.end")
         self._loop(first, stop, lambda i, _: inside([*[zero] * skipped, i][: len(axes)]), ())
-        self.lines += [f"br label %{label}.end", f"{label}.end:"]
-        self.block = f"{label}.end"
+        self.begin(f"{label}.end")
 
     def fold(
         self, axes: Sequence[Axis], body: Callable[[list[Value], Totals], Totals], totals: Totals
@@ -257,26 +262,20 @@ class Function:
             return self.fold(axes[1:], lambda turns, totals: body([turn, *turns], totals), totals)
 
         zero, count = self.constant([0], INDEX), axes[0].turns
-        return (
-            self._loop(zero, zero.like(count), inside, totals)
-            if count > 1
-            else inside(zero, totals)
-        )
+        if count > 1:
+            return self._loop(zero, zero.like(count), inside, totals)
+        return inside(zero, totals)
 
     def _loop(
         self, first: Value, stop: Value, body: Callable[[Value, Totals], Totals], totals: Totals
     ) -> Totals:
         """A register is set only once, so a `phi` picks between the first value and the next."""
         before, label, initial = self.block, f"loop{len(self.lines)}", [first, *totals]
-        self.lines += [f"br label %{label}", f"{label}:"]
-        self.block, top = label, len(self.lines)
+        self.begin(label)
+        top = len(self.lines)
         turn, *current = (self.value(f"phi {x.type}", x.dtype, x.lanes) for x in initial)
         totals, following = body(turn, current), turn + 1
         for number, (old, new) in enumerate(zip(initial, [following, *totals], strict=True), top):
             self.lines[number] += f" [{old.name}, %{before}], [{new.name}, %{self.block}]"
-        self.lines += [
-            f"br {following != stop}, label %{label}, label %{label}.end",
-            f"{label}.end:",
-        ]
-        self.block = f"{label}.end"
+        self.begin(f"{label}.end", f"br {following != stop}, label %{label}, label %{label}.end")
         return totals

@@ -1,4 +1,4 @@
-"""Write a kernel of maps and reductions as one nest of loops, with vectors along one axis."""
+"""Write the kernels that are plain loops. Maps and reductions have vectors along one axis."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from tinygrad_nn.compiler.engines.native.formulas import apply, cast
 from tinygrad_nn.compiler.engines.native.ir import Axis, Function, Pointer, Totals, Value, where
 from tinygrad_nn.compiler.plan.fusion import Kernel
-from tinygrad_nn.compiler.plan.lowering import Instruction
+from tinygrad_nn.compiler.plan.lowering import INDEX, Instruction
 from tinygrad_nn.compiler.plan.views import View, collapsed
 
 Strides = dict[View, tuple[int, ...]]
@@ -93,9 +93,8 @@ def _write_nest(
         totals = code.fold([axes[axis] for axis in inner], one_vector, initial)
         for step, total in zip(reductions, totals, strict=True):
             while along in inner and (half := total.lanes // 2):  # fold the vector in half
-                total = _combined(
-                    step, *(total.shuffled(total, range(n, n + half)) for n in (0, half))
-                )
+                low, high = (total.shuffled(total, range(n, n + half)) for n in (0, half))
+                total = _combined(step, low, high)
             starts[step.out].store(cast(total, step.out.dtype), strides[step.out][along])
 
     code.each([axes[axis] for axis in outer], one_result)
@@ -187,3 +186,47 @@ def _write_transposition(code: Function, shape: tuple[int, ...], strides: Stride
             end.moved([n], [writing[down]]).store(row)
 
     code.each(axes, one_square)
+
+
+def write_argmax(code: Function, kernel: Kernel) -> None:
+    (step,) = kernel.instructions
+    rows, width = step.inputs[0].shape
+
+    def one_row(i: list[Value]) -> None:
+        row = code.pointers[step.inputs[0]].moved(i, [width])
+
+        def one_entry(j: list[Value], best: Totals) -> Totals:
+            (place, top), x = best, row.moved(j, [1]).load()
+            wins = (x > top) | ((x != x) & (top == top))  # the first NaN beats everything
+            return where(wins, j[0], place), where(wins, x, top)
+
+        place, _ = code.fold([Axis(width)], one_entry, [code.constant([0], INDEX), row.load()])
+        code.pointers[step.out].moved(i, [1]).store(place)
+
+    code.each([Axis(rows)], one_row)
+
+
+def write_lookup(code: Function, kernel: Kernel) -> None:
+    """A gather or a scatter. These alone take a position from the data, so they check it."""
+    (step,) = kernel.instructions
+    source, numbers, target = (code.pointers[view] for view in (*step.inputs, step.out))
+    is_gather = step.kind == "gather"
+    height, width = (step.inputs[0] if is_gather else step.out).shape
+    full = code.processor.vector_bytes // step.out.dtype.itemsize
+    across = Axis(width, widest(width, full) if is_gather else math.gcd(width, full))
+
+    def one_row(turns: list[Value], _: Totals) -> Totals:
+        number = numbers.moved(turns, [1]).load()
+        code.return_if((number < -height) | (number >= height), height)
+        i, row = turns[0], where(number < 0, number + height, number)
+
+        def one_vector(turns: list[Value], _: Totals) -> Totals:
+            j = across.start(turns[0])
+            value = source.moved([row if is_gather else i, j], [width, 1]).load(across.block)
+            place = target.moved([i if is_gather else row, j], [width, 1])
+            place.store(value if is_gather else place.load(across.block) + value)
+            return ()
+
+        return code.fold([across], one_vector, ())
+
+    code.fold([Axis(step.inputs[1].size)], one_row, ())

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tinygrad_nn.compiler.engines.native.ir import Processor
 
@@ -57,21 +57,17 @@ class Machine:
             "" if is_arm else llvm.get_host_cpu_name(), flags, opt=1, jit=True
         )
         self._context = llvm.create_context()  # our own, since Numba may be using the global one
-        self._engine = llvm.create_mcjit_compiler(self._parsed(""), target)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", self._context), target)
 
     def compile(self, source: str, names: list[str]) -> list[int]:
         """The addresses of these functions. No pass optimises them: they run as written."""
-        module = self._parsed(source)
+        module = self._llvm.parse_assembly(source, self._context)
+        module.verify()  # this raises, where the code generator would abort the process
         self._engine.add_module(module)
         self._engine.finalize_object()
         addresses = list(map(self._engine.get_function_address, names))
         self._engine.remove_module(module)
         return addresses
-
-    def _parsed(self, source: str) -> Any:
-        module = self._llvm.parse_assembly(source, self._context)
-        module.verify()  # this raises, where the code generator would abort the process
-        return module
 
 
 host = functools.cache(Machine)

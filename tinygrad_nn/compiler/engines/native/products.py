@@ -39,7 +39,7 @@ def arranged(instructions: list[Instruction], processor: Processor) -> list[Inst
             result.extend(Instruction("map", to, [piece], np.astype) for piece, to in pieces)
         return known[x, width]
 
-    def tiled(a: View, b: View, out: View) -> Instruction:
+    def tiled(out: View, a: View, b: View) -> Instruction:
         """B's rows must be runs of memory. Beyond that, a copy pays only if it is read often."""
         tile = _best_tile(out, processor)
         (m, n), is_single = out.shape[-2:], len(out.shape) == 2
@@ -55,14 +55,11 @@ def arranged(instructions: list[Instruction], processor: Processor) -> list[Inst
     for step in instructions:
         if step.kind != "matmul" or step.out.dtype not in (np.float32, np.float64):
             result.append(step)
-            copies.pop(step.out.buffer, None)
-            continue
-        (a, b), out = step.inputs, step.out
-        if 1 in (*out.shape[-2:], a.shape[-1]):
-            result.extend(_as_loops(a, b, out))
+        elif 1 in (*step.out.shape[-2:], step.inputs[0].shape[-1]):
+            result.extend(_as_loops(step.out, *step.inputs))
         else:
-            result.append(tiled(a, b, out))
-        copies.pop(out.buffer, None)
+            result.append(tiled(step.out, *step.inputs))
+        copies.pop(step.out.buffer, None)
     return result
 
 
@@ -75,15 +72,12 @@ def _is_crowded(x: View, axis: int) -> bool:
     return x.strides[axis] * x.dtype.itemsize % 512 == 0
 
 
-def _as_loops(a: View, b: View, out: View) -> Iterator[Instruction]:
+def _as_loops(out: View, a: View, b: View) -> Iterator[Instruction]:
     """With a vector, no entry of the matrix is used twice, so a tile has nothing to save."""
     shape = (*out.shape[:-1], a.shape[-1], out.shape[-1])
-    with_all_axes = (
-        a.at(np.s_[..., None]),
-        b.at(np.s_[..., None, :, :]),
-        out.at(np.s_[..., None, :]),
-    )
-    a, b, total = (x.broadcast_to(shape) for x in with_all_axes)
+    a = a.at(np.s_[..., None]).broadcast_to(shape)
+    b = b.at(np.s_[..., None, :, :]).broadcast_to(shape)
+    total = out.at(np.s_[..., None, :]).broadcast_to(shape)
     terms = View.new(shape, out.dtype) if shape[-2] > 1 else total
     yield Instruction("map", terms, [a, b], np.multiply)
     if terms is not total:
