@@ -39,6 +39,8 @@ REPLAYED = {
     "array's entry": "a = np.ones(3)\nf = lambda x: x * a\ndef change(): a[1] += 1",
     "array's base": "a = np.ones(6); b = a[::2]\nf = lambda x: x * b\ndef change(): a[2] += 1",
     "tensor": "t = tn.Tensor(np.ones(3), False)\nf = lambda x: x * t\ndef change(): t.data[0] += 1",
+    "tensor's label": "t = tn.Tensor(1.0).detach()\nf = lambda x: x * (2 if t.label else 1)\n"
+    "def change(): t.label = 't'",
     "tensor's attribute": "t = tn.Tensor(1.0); t.k = 2\nf = lambda x: x * t.k\n"
     "def change(): t.k += 1",
     "class attribute": "class C: k = 2\nf = lambda x: x * C.k\ndef change(): C.k += 1",
@@ -56,7 +58,7 @@ REPLAYED = {
     "shadowed by a tensor": "class T(tn.Tensor): k = 2\nt = T(1.0)\nf = lambda x: x * t.k\n"
     "def change(): t.k = 3",
     "array's dtype": "a = np.full(3, 255, 'u1')\nf = lambda x: x * (a / 99)\n"
-    "def change(): a.dtype = 'i1'",
+    "def change(): a.__setstate__(a.view('i1').__reduce__()[2])",
     "module attribute": "m = types.ModuleType('m'); m.k = 2\nf = lambda x: x * m.k\n"
     "def change(): m.k += 1",
     "property": "class C:\n k = property(lambda self: self.j)\nc = C(); c.j = 2\n"
@@ -109,6 +111,8 @@ EAGER = {
     "def f(x): c.n += 1; return x * c.n",
     "class counter": "class C: n = 0\neffect = lambda: C.n\ndef f(x): C.n += 1; return x",
     "array counter": "a = np.zeros(1)\neffect = a.tolist\ndef f(x): a[0] += 1; return x",
+    "counter with a view": "a = np.zeros(1); b = np.broadcast_to(a, 3)\neffect = a.tolist\n"
+    "def f(x): a[0] += 1; return x + b",
     "dict counter": "d = {}\neffect = d.copy\ndef f(x): d['n'] = d.get('n', 0) + 1; return x",
     "order of a dict": "d = collections.OrderedDict(a=1, b=2)\neffect = lambda: list(d)\n"
     "def f(x): d.move_to_end(list(d)[0]); return x * list(d.values())[0]",

@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from contextlib import _GeneratorContextManager
 from dataclasses import is_dataclass
 from functools import partial
+from itertools import chain
 from numbers import Number
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -38,8 +39,9 @@ PARTS = {  # of the things that only hold other things
 # What the library has in its objects and classes, but does not use in a step.
 UNREAD = {"name", "history", "stop_training", "engine", "columns", "target_columns", "_made_by"}
 UNREAD |= {"declared_input", "output_shape", "get_config", "from_config", "build", *EFFECTS}
-ALSO_READS = {"get_layer": "name", "output": "output_shape", "compute_loss": "loss"}
-ALSO_READS |= {"compute_metrics": "metrics", "metrics": "answers", "test_step": "compute_loss"}
+ALSO_READS = {"get_layer": "name", "label": "name", "output": "output_shape"}
+ALSO_READS |= {"compute_metrics": "metrics", "metrics": "answers"}
+ALSO_READS |= {"test_step": "compute_loss", "compute_loss": "loss"}
 MAKERS = ("__new__", "__init__", "__post_init__")
 UNREAD |= {*MAKERS, "__init_subclass__", "__repr__", "__annotate_func__", "__getstate__"}
 # A Tensor's own fields. The recording sees to these.
@@ -156,10 +158,8 @@ class Guard:
             raise site.refusal(f"reads {site.name}, which has a graph. Use its .numpy().")
         self.tensors.append(x)
         self.watch.entry(vars(x), "requires_grad", Site(site.line, f"{site.name}.trainable"))
-        inherited = [
-            name for base in _own_bases(type(x)) for name in vars(base)
-        ]  # it may hide them
-        for name in [*vars(x), *inherited]:
+        # An attribute of its class counts too, since one of its own may come to hide that.
+        for name in chain(vars(x), *map(vars, _own_bases(type(x)))):
             if name not in FIELDS:
                 self._attribute(number, vars(x), name, site)
         return type(x), x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight

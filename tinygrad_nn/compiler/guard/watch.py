@@ -118,8 +118,7 @@ class Watch:
                 yield site, partial(_refill, container, copy)
         for array, (_, _, content), site in self._arrays:
             if array.tobytes() != content:
-                numbers = np.frombuffer(content, array.dtype).reshape(array.shape)
-                yield site, partial(np.copyto, array, numbers)
+                yield site, partial(_rewrite, array, content)
 
 
 def _views_of(x: Collection[object]) -> list[Collection[object]]:
@@ -134,6 +133,11 @@ def _has_same_items(a: Container, b: Container) -> bool:
 def _refill(container: Container, items: Container) -> None:
     container.clear()
     (container.update if isinstance(container, dict | set) else container.extend)(items)
+
+
+def _rewrite(array: np.ndarray, content: bytes) -> None:
+    if array.flags.writeable:  # or else it is a view of the array that was written to
+        array[...] = np.frombuffer(content, array.dtype).reshape(array.shape)
 
 
 def _set_attribute(owner: object, name: str, value: object) -> None:
