@@ -171,20 +171,28 @@ class Leaf(Node):
 
 def store_gradients(grads: dict[Any, Array]) -> None:
     """Put one backward pass into `.grad`. Only a leaf adds it to what is there."""
-    for serial in list(_on_loan):  # a write through `data` came before this pass, not after it
-        if (ref := _on_loan.pop(serial, None)) and (x := ref()) is not None:
-            x.changed_at()
+    if _on_loan:
+        _notice_writes()
+    leaves, sources = [], {}
     for x in grads:
-        if x.op is not None and x._grad is not None:
+        if x.op is None:
+            leaves.append(x)
+            sources[x.serial] = weakref.ref(x)
+        elif x._grad is not None:
             _check_is_current(x)
-    leaves = [x for x in grads if x.op is None]
-    sources = {x.serial: weakref.ref(x) for x in leaves}
     adding_up = _still_adding_up(leaves, sources)
     for x, grad in grads.items():
         x._grad, x._owns_grad = x._grad + grad if x in adding_up else grad, False
     now = _latest_pass[0] = next(_clock)
     for x in leaves:
         x._sources, x._grad_at, x.is_variable = adding_up.get(x, sources), now, True
+
+
+def _notice_writes() -> None:
+    """A write through `data` is dated when it is noticed, and must not seem to follow this pass."""
+    for serial in list(_on_loan):
+        if (ref := _on_loan.pop(serial, None)) and (x := ref()) is not None:
+            x.changed_at()
 
 
 def _still_adding_up(leaves: list[Leaf], latest: Sources) -> dict[Leaf, Sources]:

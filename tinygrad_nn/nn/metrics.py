@@ -391,9 +391,13 @@ def as_scores(logs: StepLogs, rows: int) -> dict[str, Score]:
     if not isinstance(logs, Mapping):
         raise TypeError(f"A step must return a dict such as {{'loss': loss}}, not {logs!r:.60}.")
     return {
-        name: x if isinstance(x, Score) else Fraction(np.reshape(value_of(x), ()) * rows, rows)
+        name: x if isinstance(x, Score) else Fraction(_one_number(value_of(x)) * rows, rows)
         for name, x in logs.items()
     }
+
+
+def _one_number(x: Array | float) -> Array | float:
+    return np.reshape(x, ()) if getattr(x, "shape", None) != () else x
 
 
 class Totals:

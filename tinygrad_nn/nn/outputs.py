@@ -58,6 +58,8 @@ def range_of(output: Tensor) -> Range:
     """
     steps: dict[Tensor, Recipe] = {}
     _follow_back(output, steps, 0)
+    if not steps:  # it comes straight from weights, or from the user
+        return Range()
     names = [made.op.name for made in steps.values() if made.op.kind != "unknown"]
     is_own_on_trial = len(names) < len(steps) and not output.op  # it is not run again in training
     if BOUNDING.isdisjoint(names) and not is_own_on_trial:

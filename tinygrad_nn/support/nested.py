@@ -6,30 +6,33 @@ from typing import Any
 
 Nest = Any  # one value; or a list, tuple or dict of nests
 Path = tuple[Any, ...]  # the keys and positions that lead to a value
+Kind = type | tuple[type, ...]
 
 CONTAINERS = (list, tuple, dict, deque)
 
 
-def paths(nest: Nest, kind: type | tuple[type, ...] = object) -> list[tuple[Path, Any]]:
+class Whole(tuple[Any, ...]):
+    """A tuple that counts as one value, as a shape does."""
+
+
+def paths(nest: Nest, kind: Kind = object) -> list[tuple[Path, Any]]:
     """Each value of this `kind` in `nest`, in order, with its place.
 
     >>> paths({"w": [-1, "x"], "b": 3}, int)
     [(('w', 0), -1), (('b',), 3)]
     """
-    if not isinstance(nest, CONTAINERS):
+    if not isinstance(nest, CONTAINERS) or isinstance(nest, Whole):
         return [((), nest)] if isinstance(nest, kind) else []
     found: list[tuple[Path, Any]] = []
-    _search(nest, (kind, *CONTAINERS), (), found)
+    _search(nest, kind, (), found)
     return found
 
 
-def _search(nest: Nest, kinds: Any, place: Path, found: list[tuple[Path, Any]]) -> None:
+def _search(nest: Nest, kind: Kind, place: Path, found: list[tuple[Path, Any]]) -> None:
     for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
-        if not issubclass(type(item), kinds):
-            continue
-        if isinstance(item, CONTAINERS):
-            _search(item, kinds, (*place, key), found)
-        else:
+        if issubclass(cls := type(item), CONTAINERS) and not issubclass(cls, Whole):
+            _search(item, kind, (*place, key), found)
+        elif issubclass(cls, kind):
             found.append(((*place, key), item))
 
 
@@ -39,7 +42,7 @@ def map_leaves(function: Callable[..., Any], nest: Nest, *others: Nest) -> Nest:
     >>> map_leaves(pow, {"w": [-1, 2], "b": 3}, {"b": 2, "w": [2, 3]})
     {'w': [1, 8], 'b': 9}
     """
-    if not isinstance(nest, CONTAINERS):
+    if not isinstance(nest, CONTAINERS) or isinstance(nest, Whole):
         return function(nest, *others)
     keys = nest if isinstance(nest, dict) else range(len(nest))
     items = [map_leaves(function, nest[key], *[other[key] for other in others]) for key in keys]

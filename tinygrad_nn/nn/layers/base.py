@@ -60,7 +60,8 @@ class Layer(Buildable):
         raise NotImplementedError(f"{type(self).__name__} needs a call(self, x) method.")
 
     def __call__(self, x: Nest, *args: Any, training: bool | None = None, **options: Any) -> Any:
-        if placeholders_in([x, *args, *options.values()]):  # as in Dense(4)(Input((3,)))
+        may_be_wiring = args or options or not isinstance(x, (Tensor, np.ndarray))
+        if may_be_wiring and placeholders_in([x, args, options]):  # as in Dense(4)(Input((3,)))
             return self._wire(x, args, options, training)
         x = as_input(x, self.dtype, self.takes_integers)
         if not self.built:

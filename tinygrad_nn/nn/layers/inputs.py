@@ -7,7 +7,7 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import DuckArray
-from tinygrad_nn.support.nested import leaves
+from tinygrad_nn.support.nested import Whole, leaves
 
 _default_float = "float32"
 
@@ -31,7 +31,7 @@ def floatx(dtype: Any = None) -> str:
     return name
 
 
-class LayerShape(tuple[Any, ...]):
+class LayerShape(Whole):
     """A shape in which None stands for any length."""
 
     def as_list(self) -> list[int | None]:

@@ -100,11 +100,7 @@ def placeholders_in(nest: Nest) -> list[Placeholder]:
 
 def placeholders_for(shape: Nest, dtype: str, name: str | None = None) -> Nest:
     """The reverse of `shape_of`."""
-    if isinstance(shape, dict):
-        return {key: placeholders_for(part, dtype, name) for key, part in shape.items()}
-    if isinstance(shape, list):
-        return [placeholders_for(part, dtype, name) for part in shape]
-    return Placeholder(shape, dtype, name)
+    return map_leaves(lambda part: Placeholder(part, dtype, name), shape)
 
 
 def name_of(operation: Any) -> str:
