@@ -86,4 +86,4 @@ def unit_seed(root: Node) -> Array:
             f"A gradient needs a single number, but this has shape {root.shape}. Take its .sum() "
             "or .mean() first, or use tn.jacobian."
         )
-    return np.ones(root.shape, root.dtype)[()]  # [()] turns an array with no axes into a number
+    return np.ones_like(root.value)[()]  # [()] turns an array with no axes into a number

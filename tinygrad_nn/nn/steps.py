@@ -18,7 +18,7 @@ from tinygrad_nn.nn.metrics import Score, StepLogs
 from tinygrad_nn.nn.optimizers import Optimizer
 from tinygrad_nn.nn.outputs import Answers
 from tinygrad_nn.nn.reading.features import parts_of, with_batch_axis
-from tinygrad_nn.nn.reading.heads import Heads, has_heads, heads_for
+from tinygrad_nn.nn.reading.heads import Heads, has_heads, heads_for, total_loss
 from tinygrad_nn.support.nested import Nest, map_leaves
 
 
@@ -73,10 +73,7 @@ class Learner(Layer):
         if y_pred is None:
             y_pred = self(with_batch_axis(self, x, y), training=training)
         if has_heads(self, y_pred):  # several outputs, each with its own loss
-            check_paired(*parts_of(x, y, sample_weight))
-            return (self.output_heads or heads_for(self, y_pred)).total(
-                self, y, y_pred, sample_weight
-            )
+            return total_loss(self, x, y, y_pred, sample_weight)
         if not isinstance(y, (np.ndarray, DuckArray)):  # a list or a data frame
             check_paired(*parts_of(x, y, sample_weight))
             y = read(y, "y", np.dtype(self.dtype), self.target_columns)
@@ -88,9 +85,8 @@ class Learner(Layer):
         """Each metric's share for one batch, by name. Sample weights do not count in metrics."""
         with no_grad():
             if has_heads(self, y_pred) or self.answers is None:
-                return (self.output_heads or heads_for(self, y_pred)).scores(
-                    y, y_pred, sample_weight
-                )
+                heads = self.output_heads or heads_for(self, y_pred)
+                return heads.scores(y, y_pred, sample_weight)
             return {m.name: m.score(value_of(y), y_pred, self.answers) for m in self.metrics}
 
     # The rest is for the plumbing in `reading/`, `saving/` and `compiled/`.

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
-from tinygrad_nn.data.reading import read
+from tinygrad_nn.data.reading import check_paired, read
 from tinygrad_nn.dispatch import DuckArray, value_of
 from tinygrad_nn.nn.losses import Loss
 from tinygrad_nn.nn.metrics import BinaryAccuracy, Fraction, Metric, Score
 from tinygrad_nn.nn.outputs import Answers, unaided
+from tinygrad_nn.nn.reading.features import parts_of
 from tinygrad_nn.support.nested import Nest, leaves, paths
 
 
@@ -83,11 +84,6 @@ class Heads(NamedTuple):
                 terms.append(head.weight * head.loss(targets, output, weights))
         return terms
 
-    def total(self, model: Any, y: Nest, y_pred: Nest, sample_weight: Nest) -> Tensor:
-        if not (terms := [*self.losses(model, y, y_pred, sample_weight), *model.losses]):
-            raise ValueError("There is no loss. Give one to compile, or use add_loss in call.")
-        return sum(terms[1:], terms[0])
-
     def read(self, model: Any, head: Head, targets: Any) -> np.ndarray:
         """One head's targets as an array, with a frame's columns in the order that was learned."""
         name = self.name_of_targets(head)
@@ -123,6 +119,15 @@ def has_heads(model: Any, y_pred: Nest) -> bool:
     """Whether there is more to it than one loss on one output."""
     is_simple = isinstance(model.loss, Loss) and isinstance(y_pred, Tensor)
     return not is_simple or model.weights_of_losses is not None or model.output_heads is not None
+
+
+def total_loss(model: Any, x: Nest, y: Nest, y_pred: Nest, sample_weight: Nest) -> Tensor:
+    """Each head's loss times its weight, plus the penalties."""
+    check_paired(*parts_of(x, y, sample_weight))
+    heads = model.output_heads or heads_for(model, y_pred)
+    if not (terms := [*heads.losses(model, y, y_pred, sample_weight), *model.losses]):
+        raise ValueError("There is no loss. Give one to compile, or use add_loss in call.")
+    return sum(terms[1:], terms[0])
 
 
 def heads_for(model: Any, outputs: Nest) -> Heads:
