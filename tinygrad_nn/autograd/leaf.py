@@ -157,7 +157,7 @@ class Leaf(Node):
         kept = {"precision": self.precision, "scope": self.scope, "is_weight": self.is_weight}
         return type(self), (self.value, self.requires_grad, self.name, self.dtype), kept
 
-    def __copy__(self, memo: Any = None) -> Self:
+    def __copy__(self, memo: object = None) -> Self:
         """A leaf's copy is a new leaf. Any other copy stays in the graph."""
         if self.op is not None:
             return self.copy()
@@ -182,7 +182,8 @@ def store_gradients(grads: dict[Any, Array]) -> None:
             _check_is_current(x)
     adding_up = _still_adding_up(leaves, sources)
     for x, grad in grads.items():
-        x._grad, x._owns_grad = x._grad + grad if x in adding_up else grad, False
+        x._grad = x._grad + grad if x in adding_up else grad
+        x._owns_grad = False
     now = _latest_pass[0] = next(_clock)
     for x in leaves:
         x._sources, x._grad_at, x.is_variable = adding_up.get(x, sources), now, True

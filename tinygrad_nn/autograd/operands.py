@@ -34,7 +34,7 @@ def frozen(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def settle(
-    out: Node, op: Any, inputs: Sequence[Any], values: Sequence[Array], options: dict[str, Any]
+    out: Node, op: Any, inputs: Sequence[object], values: Sequence[Array], options: dict[str, Any]
 ) -> None:
     """Give a result the widest float type of its inputs, which masks and integers never widen."""
     value = out._value
@@ -63,7 +63,7 @@ def guarded(
     They get copies, so a habit such as `g[x < 0] = 0` spoils no other node's value or gradient.
     """
 
-    def own(x: Any) -> Any:
+    def own(x: Array) -> Array:
         return x.copy() if isinstance(x, np.ndarray) else x
 
     def safe(function: Formula) -> Formula:

@@ -7,9 +7,10 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinygrad_nn.autograd.modes import differentiating, recording
 from tinygrad_nn.autograd.recipes import Recipe, squash_behind
@@ -57,7 +58,7 @@ class Node(DuckArray):
 
     __iand__, __ior__, __ixor__ = (getattr(DuckArray, f"__{x}__") for x in ("and", "or", "xor"))
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             function = ufunc if method == "__call__" else getattr(ufunc, method)
             return _run_on_values(function, inputs, options)
@@ -91,16 +92,16 @@ class Node(DuckArray):
     def __getitem__(self, index: Any) -> Any:
         return NUMPY[take](self, index)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: object) -> None:
         raise TypeError(
             "A Tensor cannot be assigned into. Build a new one with np.where, np.stack or "
             "np.concatenate, or change a leaf through `t.data[index] = ...`."
         )
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Self]:
         return iter(NUMPY[iter](self))
 
-    def __contains__(self, number: Any) -> bool:
+    def __contains__(self, number: float) -> bool:
         return bool(np.any(self == number))
 
     def assign_add(self, delta: Array) -> Any:
@@ -127,7 +128,7 @@ class Node(DuckArray):
     def tolist(self) -> Any:
         return self.value.tolist()
 
-    def detach(self) -> Any:
+    def detach(self) -> Self:
         """The same value as a constant: no gradient flows back through it."""
         out = self.holding(self.value, self.precision)
         out.recipe = squash_behind(self)  # probabilities are still known to be such
@@ -150,7 +151,7 @@ class Node(DuckArray):
                 "This tensor has no graph: it was computed under no_grad, or from constants only."
             )
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(plain(self), dtype)
 
     def __float__(self) -> float:
@@ -162,7 +163,7 @@ class Node(DuckArray):
     def __index__(self) -> int:
         return operator.index(self.value)
 
-    def __round__(self, digits: int | None = None) -> Any:
+    def __round__(self, digits: int | None = None) -> float:
         return round(self.item(), digits)
 
     def __bool__(self) -> bool:
@@ -189,7 +190,7 @@ for name in OF_TENSORS:
     setattr(Node, name, NotOnTensors(name))
 
 
-def is_tracked(x: Any) -> bool:
+def is_tracked(x: object) -> bool:
     """Whether computing with `x` here would record a graph."""
     return isinstance(x, Node) and x.requires_grad and recording.get()
 
@@ -237,7 +238,7 @@ def _run_on_values(function: Callable[..., Any], args: Any, options: dict[str, A
     return result
 
 
-def _may_lose_gradient(result: Any) -> bool:
+def _may_lose_gradient(result: object) -> bool:
     if isinstance(result, np.ndarray | np.generic | DuckArray):
         return result.dtype.kind in "fcO"
     return result is None or isinstance(result, float)  # None: it wrote into an argument

@@ -61,7 +61,7 @@ def is_learned(x: Any) -> bool:
     return getattr(x, "is_weight", False) or (getattr(x, "requires_grad", False) and x.op is None)
 
 
-def is_data(x: Any) -> bool:
+def is_data(x: object) -> bool:
     """Whether it is given, or computed from what is given alone."""
     return getattr(x, "op", None) is None and getattr(x, "recipe", None) is None
 

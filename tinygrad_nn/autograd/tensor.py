@@ -20,7 +20,7 @@ from tinygrad_nn.dispatch import Array
 next_serial = itertools.count().__next__
 
 
-class Tensor(Leaf):
+class Tensor(Leaf):  # not every Tensor is a leaf, but each gets its `value` and `grad` from there
     """An array that remembers how it was computed, so that it can be differentiated.
 
     >>> w = Tensor([1.0, -3.0])
@@ -132,7 +132,8 @@ class Op:
         # 3. Remember how it was made, unless this is under `no_grad` or nothing is tracked.
         if tracked and (tracking := recording.get()) and out.dtype.kind == "f":
             out.op, out.inputs, out.input_values, out.options = self, inputs, (*values,), options
-            out.requires_grad, out.scope = tracking, scope.get()  # True, but see tf/tape.py
+            out.requires_grad = tracking  # True; on a TensorFlow-style tape, true while it is open
+            out.scope = scope.get()
         else:  # a loss may still ask whether it came from a sigmoid or softmax
             out.recipe = recipes.worth_keeping(self, inputs, values, options)
         return out

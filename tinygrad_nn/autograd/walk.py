@@ -70,7 +70,7 @@ def unbroadcast(share: Array, node: Node, position: int) -> Array:
 def backpropagate(
     root: Node, seed: Array, rule: ChainRule = chain_rule, since: int = 0
 ) -> Gradients:
-    """`walk`; and if that met 0 × ∞, which gives NaN, a second walk that tells when it means 0."""
+    """`walk`; and if that may have met 0 × ∞, which is NaN, a second that tells when it means 0."""
     grads = walk(root, seed, rule, since)
     if infinities.may_have_spoiled(grads):
         careful_rule = infinities.CarefulRule(rule, topological_order(root, since), seed)

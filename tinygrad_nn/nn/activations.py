@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops import neural
@@ -19,7 +20,7 @@ def as_tensor(x: Any) -> Tensor:
     )
 
 
-def linear(x: Any) -> Tensor:
+def linear(x: ArrayLike) -> Tensor:
     """g(z) = z: no activation.
 
     >>> linear([-1.0, 2.0]).numpy()
@@ -28,7 +29,7 @@ def linear(x: Any) -> Tensor:
     return as_tensor(x)
 
 
-def tanh(x: Any) -> Tensor:
+def tanh(x: ArrayLike) -> Tensor:
     """g(z) = (eᶻ − e⁻ᶻ) / (eᶻ + e⁻ᶻ).
 
     >>> tanh([0.0, 1000.0]).numpy()
@@ -37,9 +38,9 @@ def tanh(x: Any) -> Tensor:
     return np.tanh(as_tensor(x))  # type: ignore[return-value]
 
 
-def _on_tensors(function: Any) -> Function:
+def _on_tensors(function: Function) -> Function:
     @functools.wraps(function, assigned=("__name__", "__qualname__"))
-    def activation(x: Any, *args: Any, **options: Any) -> Tensor:
+    def activation(x: ArrayLike, *args: Any, **options: Any) -> Tensor:
         return function(as_tensor(x), *args, **options)
 
     activation.__doc__ = f"`tn.{function.__name__}`, always giving a Tensor."

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
+
 from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.nn.component import whole_number
 from tinygrad_nn.support.advice import spellchecked
@@ -173,7 +175,7 @@ class EarlyStopping(Watcher):
 
     def on_train_begin(self, logs: Logs) -> None:
         self.best, self.best_epoch, self.stopped_epoch, self._waited = None, 0, 0, 0
-        self.best_weights: list[Any] | None = None
+        self.best_weights: list[np.ndarray] | None = None
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         self._waited += 1

@@ -5,12 +5,13 @@ from typing import Any
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.protocols import is_tracked
 from tinygrad_nn.checking import Report, gradcheck
+from tinygrad_nn.data.reading import Data
 from tinygrad_nn.dispatch import value_of
 from tinygrad_nn.nn.reading.examples import read_examples
 from tinygrad_nn.nn.steps import Learner
 
 
-def check_model(model: Learner, x: Any, y: Any, **options: Any) -> Report:
+def check_model(model: Learner, x: Data, y: Data | None, **options: Any) -> Report:
     read_examples(model, x, y)  # builds the model, if need be
     wide = model.copy_with(
         {w: Tensor(w.value, w.requires_grad, w.name, "float64") for w in model.weights}

@@ -3,7 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from tinygrad_nn.data.reading import Data
 from tinygrad_nn.nn.activations import sigmoid, softmax
 from tinygrad_nn.support.estimator import Estimator
 
@@ -17,19 +19,19 @@ class Classifier:
     def __init__(self, model: Any) -> None:
         self.model, self._has_columns = model, False
 
-    def fit(self, x: Any, y: Any, **options: Any) -> Self:
+    def fit(self, x: Data, y: ArrayLike, **options: Any) -> Self:
         self.model.fit(x, y, **options)
         self.classes_ = np.arange(max(2, self.model.output_shape[-1]))
         self._has_columns = np.shape(y)[1:] == self.classes_.shape
         return self
 
-    def predict(self, x: Any) -> np.ndarray:
+    def predict(self, x: Data) -> np.ndarray:
         """The classes, one-hot if y was."""
         classes = self.model.predict_classes(x)
         is_one_hot = self._has_columns and classes.ndim == 1
         return np.equal.outer(classes, self.classes_).astype(int) if is_one_hot else classes
 
-    def predict_proba(self, x: Any) -> np.ndarray:
+    def predict_proba(self, x: Data) -> np.ndarray:
         """A column for each class."""
         answers, p = self.model.answers_for(x), self.model.predict(x)
         if answers.are_logits:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinygrad_nn import random
 from tinygrad_nn.dispatch import Shape
-from tinygrad_nn.nn.component import Component, by_name, choose, number
+from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number
 
 
 class Initializer(Component):
@@ -19,7 +19,7 @@ class Initializer(Component):
     def __init__(self, seed: int | None = None) -> None:
         self.seed = seed
 
-    def __call__(self, shape: Shape, dtype: Any = "float32") -> np.ndarray:
+    def __call__(self, shape: Shape, dtype: DTypeLike = "float32") -> np.ndarray:
         generator = random.generator() if self.seed is None else np.random.default_rng(self.seed)
         return self.draw(tuple(shape), generator).astype(dtype)
 
@@ -34,7 +34,7 @@ class Constant(Initializer):
     array([0.5, 0.5], dtype=float32)
     """
 
-    def __init__(self, value: Any = 0.0) -> None:
+    def __init__(self, value: float | np.ndarray = 0.0) -> None:
         self.value = np.array(value) if np.ndim(value) else float(value)
 
     def draw(self, shape: Shape, generator: np.random.Generator) -> np.ndarray:
@@ -193,9 +193,9 @@ BY_NAME = by_name(
 )
 
 
-def get(initializer: Any) -> Callable[..., Any]:
+def get(initializer: Choice) -> Callable[..., np.ndarray]:
     """The initializer for a name such as "he_normal", a class, an instance or a function."""
-    initializer = choose("initializer", initializer, BY_NAME)
-    if not callable(initializer):
+    chosen = choose("initializer", initializer, BY_NAME)
+    if not callable(chosen):
         raise TypeError(f"An initializer is a name or a function of a shape, not {initializer!r}.")
-    return initializer
+    return chosen

@@ -132,7 +132,7 @@ def _is_mask(value: Array) -> bool:
     return getattr(value, "dtype", None) == np.dtype(bool)
 
 
-def _making_of(x: Any) -> Recipe | None:
+def _making_of(x: object) -> Recipe | None:
     if not isinstance(x, Tensor):
         return None
     return Recipe(x.op, x.inputs, x.input_values, x.options, 0) if x.op else x.recipe or None

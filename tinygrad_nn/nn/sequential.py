@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import setting
 from tinygrad_nn.dispatch import Shape
 from tinygrad_nn.nn.component import Choice
@@ -14,6 +15,7 @@ from tinygrad_nn.nn.layers.base import blank_weights
 from tinygrad_nn.nn.layers.inputs import LayerShape, floatx, shape_from, shape_of
 from tinygrad_nn.nn.layers.placeholders import Call, only_shapes, placeholders_for, wire
 from tinygrad_nn.nn.model import Model
+from tinygrad_nn.support.nested import Nest
 
 
 class Sequential(Model):
@@ -44,7 +46,7 @@ class Sequential(Model):
             vars(self).update(before)
             raise
 
-    def call(self, x: Any) -> Any:
+    def call(self, x: Nest) -> Nest:
         for layer in self._layers:
             x = layer(x)
         return x
@@ -74,7 +76,7 @@ class Sequential(Model):
                 layer.note_wiring(before, Call(layer, ((before,), {}), x).results)
             self._wiring = start, x
 
-    def _shape_to_build_for(self, x: Any) -> Any:
+    def _shape_to_build_for(self, x: Nest) -> Nest:
         first = self.first_layer
         return shape_of(x) if first is self else first._shape_to_build_for(x)
 
@@ -97,7 +99,7 @@ class Sequential(Model):
         others = {k: x for k, x in super().inner_layers().items() if x not in self._layers}
         return others | {str(position): x for position, x in enumerate(self._layers)}
 
-    def _extend(self, layers: Iterable[Any]) -> None:
+    def _extend(self, layers: Iterable[Layer | Input]) -> None:
         for layer in layers:
             if isinstance(layer, Input) and not self._layers:
                 self.declared_input, self._wiring = layer.shape, (layer, layer)
@@ -125,7 +127,7 @@ class Residual(Sequential):
     (1, 2)
     """
 
-    def call(self, x: Any) -> Any:
+    def call(self, x: Tensor) -> Tensor:
         change = super().call(x)
         if change.shape != x.shape:
             raise ValueError(f"{self.name} cannot add an output {change.shape} to {x.shape}.")

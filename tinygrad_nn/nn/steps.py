@@ -77,7 +77,7 @@ class Learner(Layer):
         if not isinstance(y, (np.ndarray, DuckArray)):  # a list or a data frame
             check_paired(*parts_of(x, y, sample_weight))
             y = read(y, "y", np.dtype(self.dtype), self.target_columns)
-        return sum(self.losses, self.loss(y, y_pred, sample_weight))
+        return sum(self.losses, self.loss(y, y_pred, sample_weight))  # the loss, plus each penalty
 
     def compute_metrics(
         self, x: Nest, y: Nest, y_pred: Nest, sample_weight: Nest = None

@@ -6,7 +6,6 @@ would give a wrong slope at exactly 0, so each has a rule of its own.
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def relu(x: Array) -> Array:
     return relu_op(_floats(x))
 
 
-def _floats(x: Any) -> Array:
+def _floats(x: Array) -> Array:
     """Lists and integers become arrays of floats."""
     is_ready = isinstance(x, Tensor) or (type(x) is np.ndarray and x.dtype.kind == "f")
     return x if is_ready else as_floats(x)

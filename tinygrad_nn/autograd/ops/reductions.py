@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from tinygrad_nn.autograd.ops.table import implements, primitive, refuse_out
 from tinygrad_nn.autograd.tensor import Op
 from tinygrad_nn.dispatch import Array, Shape
 
 Axis = int | tuple[int, ...] | None
+Dtype = DTypeLike | None
 
 
 def axes_of(x: Array, axis: Axis) -> Shape:
@@ -61,7 +63,7 @@ running_total = primitive(
 )
 
 
-def prepared(a: Array, dtype: Any, out: Any) -> Array:
+def prepared(a: Array, dtype: Dtype, out: None) -> Array:
     refuse_out(out)
     return a if dtype is None else a.astype(dtype)
 
@@ -73,14 +75,14 @@ def reduce(op: Op, a: Array, axis: Axis, keepdims: bool) -> Array:
 
 @implements(np.sum)
 def sum(
-    a: Array, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: Array, axis: Axis = None, dtype: Dtype = None, out: None = None, keepdims: bool = False
 ) -> Array:
     return reduce(total, prepared(a, dtype, out), axis, keepdims)
 
 
 @implements(np.mean)
 def mean(
-    a: Array, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: Array, axis: Axis = None, dtype: Dtype = None, out: None = None, keepdims: bool = False
 ) -> Array:
     return reduce(average, prepared(a, dtype, out), axis, keepdims)
 
@@ -103,24 +105,24 @@ def weighted_mean(
 
 
 @implements(np.max, np.amax)
-def max(a: Array, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Array:
+def max(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
     return reduce(largest, prepared(a, None, out), axis, keepdims)
 
 
 @implements(np.min, np.amin)
-def min(a: Array, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Array:
+def min(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
     return reduce(smallest, prepared(a, None, out), axis, keepdims)
 
 
 @implements(np.cumsum)
-def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:
+def cumsum(a: Array, axis: int | None = None, dtype: Dtype = None, out: None = None) -> Array:
     a = prepared(a, dtype, out)
     return running_total(a.ravel() if axis is None or not a.ndim else a, axis=axis or 0)
 
 
 @implements(np.prod)
 def prod(
-    a: Array, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: Array, axis: Axis = None, dtype: Dtype = None, out: None = None, keepdims: bool = False
 ) -> Array:
     """Multiply the two halves until one row is left. Unlike out / x, this is right at zeros."""
     a, axes, shape = prepared(a, dtype, out), axes_of(a, axis), reduced_shape(a, axis, keepdims)
@@ -134,7 +136,7 @@ def prod(
 
 
 @implements(np.cumprod)
-def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:
+def cumprod(a: Array, axis: int | None = None, dtype: Dtype = None, out: None = None) -> Array:
     """Each round doubles the run of entries in each product. No division, so right at zeros."""
     a, run = prepared(a, dtype, out), 1
     rows = np.moveaxis(a.ravel() if axis is None or not a.ndim else a, axis or 0, 0)
@@ -147,8 +149,8 @@ def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: Any = Non
 def var(
     a: Array,
     axis: Axis = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: Dtype = None,
+    out: None = None,
     ddof: float = 0,
     keepdims: bool = False,
 ) -> Array:

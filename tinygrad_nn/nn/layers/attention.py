@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.ops.neural import softmax
-from tinygrad_nn.dispatch import Shape
+from tinygrad_nn.dispatch import Array, Shape
 from tinygrad_nn.nn.component import number, whole_number
 from tinygrad_nn.nn.initializers import GlorotUniform
 from tinygrad_nn.nn.layers.base import Layer
@@ -56,7 +57,7 @@ class MultiHeadAttention(Layer):
         self.build(*map(shape_of, (query, value, key)))
         return super().__call__(query, value, key, **options)
 
-    def build(self, input_shape: Shape, value_shape: Any = None, key_shape: Any = None) -> None:
+    def build(self, input_shape: Shape, value_shape: Shape = (), key_shape: Shape = ()) -> None:
         value_shape = value_shape or input_shape
         key_shape = key_shape or value_shape
         keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
@@ -65,8 +66,8 @@ class MultiHeadAttention(Layer):
         self.value_kernel, self.value_bias = self._projection(value_shape[-1:], values)
         self.output_kernel, self.output_bias = self._projection(values, input_shape[-1:])
 
-    def _projection(self, inputs: Any, outputs: Any) -> tuple[Tensor, Tensor | None]:
-        def as_a_matrix(shape: Any, dtype: Any) -> np.ndarray:
+    def _projection(self, inputs: Shape, outputs: Shape) -> tuple[Tensor, Tensor | None]:
+        def as_a_matrix(shape: Shape, dtype: str) -> np.ndarray:
             return GlorotUniform()((math.prod(inputs), math.prod(outputs)), dtype).reshape(shape)
 
         kernel = self.add_weight((*inputs, *outputs), as_a_matrix)
@@ -78,7 +79,7 @@ class MultiHeadAttention(Layer):
         value: Tensor,
         key: Tensor,
         *,
-        attention_mask: Any = None,
+        attention_mask: ArrayLike | None = None,
         use_causal_mask: bool = False,
         return_attention_scores: bool = False,
         training: bool = False,
@@ -103,7 +104,7 @@ class MultiHeadAttention(Layer):
         out = out + self.output_bias if self.use_bias else out
         return (out, shares) if return_attention_scores else out
 
-    def _heads(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Any:
+    def _heads(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Array:
         """The projection of x, as (batch, heads, time, size)."""
         if x.shape[-1] != len(kernel):
             raise ValueError(f"{self.name} expects {len(kernel)} features, but got {x.shape}.")

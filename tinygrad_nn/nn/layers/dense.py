@@ -51,7 +51,7 @@ class Dense(Affine):
         super().__init__(activation, **options)
         self.units = whole_number("units", units)
 
-    def _shape_to_build_for(self, x: Any) -> Any:
+    def _shape_to_build_for(self, x: Tensor) -> Shape:
         return shape_of(x[None] if x.ndim == 1 else x)  # a vector is one example, as in lectures
 
     def build(self, input_shape: Shape) -> None:

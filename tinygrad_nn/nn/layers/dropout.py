@@ -6,6 +6,7 @@ import numpy as np
 
 from tinygrad_nn import dispatch, random
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.dispatch import Array
 from tinygrad_nn.nn.component import number
 from tinygrad_nn.nn.layers.base import Layer
 
@@ -23,11 +24,11 @@ class Dropout(Layer):
         super().__init__(**options)
         self.rate = number("rate", rate, below=1)
 
-    def call(self, x: Tensor, training: bool = False) -> Tensor:
+    def call(self, x: Tensor, training: bool = False) -> Array:
         return drop(x, self.rate) if training else x
 
 
-def drop(x: Any, rate: float) -> Any:
+def drop(x: Any, rate: float) -> Array:
     if not rate:
         return x
     is_kept = dispatch.uniform(x.value, random.generator()) >= rate

@@ -6,7 +6,7 @@ import numpy as np
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.data import checks
-from tinygrad_nn.dispatch import Shape
+from tinygrad_nn.dispatch import Array, Shape
 from tinygrad_nn.nn import initializers, regularizers
 from tinygrad_nn.nn.component import Choice, whole_number
 from tinygrad_nn.nn.layers.base import Layer
@@ -41,7 +41,7 @@ class Embedding(Layer):
         self.check_tokens(x)
         return self.embeddings[x.value.astype(np.int64)]
 
-    def check_tokens(self, x: Any) -> None:
+    def check_tokens(self, x: Array) -> None:
         """Raise an error that names the first row with a token that has no vector."""
         if (tokens := checks.numbers_in(x)) is not None:
             is_bad = (tokens < 0) | (tokens >= self.input_dim) | (tokens != tokens // 1)

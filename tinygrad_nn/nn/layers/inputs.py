@@ -3,16 +3,17 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import DuckArray
-from tinygrad_nn.support.nested import Whole, leaves
+from tinygrad_nn.support.nested import Nest, Whole, leaves
 
 _default_float = "float32"
 
 
-def set_floatx(dtype: Any) -> None:
+def set_floatx(dtype: DTypeLike) -> None:
     """Make layers that are created from now on use "float32" (the default) or "float64".
 
     >>> set_floatx("float64"); nn.Dense(1).dtype
@@ -23,7 +24,7 @@ def set_floatx(dtype: Any) -> None:
     _default_float = floatx(dtype)
 
 
-def floatx(dtype: Any = None) -> str:
+def floatx(dtype: DTypeLike | None = None) -> str:
     """The name of `dtype`, or of the default float type."""
     name = np.dtype(dtype or _default_float).name
     if name not in ("float32", "float64"):
@@ -57,7 +58,7 @@ def as_input(x: Any, dtype: str, keep_integers: bool) -> Any:
     return x.astype(dtype)
 
 
-def shape_of(x: Any) -> Any:
+def shape_of(x: Nest) -> Nest:
     """The shape of a batch like `x`, or a list or dict of shapes for several Tensors."""
     if isinstance(x, dict):
         return {key: shape_of(item) for key, item in x.items()}
@@ -66,7 +67,7 @@ def shape_of(x: Any) -> Any:
     return LayerShape((None, *np.shape(x)[1:]))
 
 
-def shape_from(given: Any) -> Any:
+def shape_from(given: Nest) -> Nest:
     """A shape, or several, as the user or a file wrote it, in the form that `shape_of` gives."""
     if isinstance(given, dict):
         return {key: shape_from(part) for key, part in given.items()}

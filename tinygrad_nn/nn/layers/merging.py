@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.autograd import Tensor
+from tinygrad_nn.dispatch import Array
 from tinygrad_nn.nn.layers.base import Layer
 from tinygrad_nn.nn.layers.inputs import as_input
 from tinygrad_nn.support.nested import Nest
@@ -24,7 +25,7 @@ class Merge(Layer):
         x = [as_input(a, self.dtype, False) if isinstance(a, np.ndarray | list) else a for a in x]
         return super().__call__(x, **options)
 
-    def call(self, x: Sequence[Tensor]) -> Tensor:
+    def call(self, x: Sequence[Tensor]) -> Array:
         parts = [as_input(part, self.dtype, False) for part in x]
         problem = f"{self.name} cannot join the shapes {[part.shape for part in parts]}:"
         if len({part.shape[:1] for part in parts}) != 1:
@@ -34,7 +35,7 @@ class Merge(Layer):
         except ValueError:
             raise ValueError(f"{problem} {self.rule.format(**vars(self))}") from None
 
-    def merge(self, parts: Sequence[Tensor]) -> Any:
+    def merge(self, parts: Sequence[Tensor]) -> Array:
         raise NotImplementedError
 
 
@@ -47,7 +48,7 @@ class Add(Merge):
 
     rule = "along each axis, the lengths must be equal, or 1."
 
-    def merge(self, parts: Sequence[Tensor]) -> Any:
+    def merge(self, parts: Sequence[Tensor]) -> Array:
         return functools.reduce(operator.add, _with_equal_ndim(parts))
 
 
@@ -60,7 +61,7 @@ class Multiply(Merge):
 
     rule = Add.rule
 
-    def merge(self, parts: Sequence[Tensor]) -> Any:
+    def merge(self, parts: Sequence[Tensor]) -> Array:
         return functools.reduce(operator.mul, _with_equal_ndim(parts))
 
 
@@ -77,7 +78,7 @@ class Concatenate(Merge):
         super().__init__(**options)
         self.axis = operator.index(axis)
 
-    def merge(self, parts: Sequence[Tensor]) -> Any:
+    def merge(self, parts: Sequence[Tensor]) -> Array:
         return np.concatenate(parts, self.axis)
 
 
@@ -103,7 +104,7 @@ class Dot(Merge):
         super().__init__(**options)
         self.axes, self.normalize = axes, normalize
 
-    def merge(self, parts: Sequence[Tensor]) -> Any:
+    def merge(self, parts: Sequence[Tensor]) -> Array:
         pairs = list(zip(parts, np.broadcast_to(self.axes, 2).tolist(), strict=True))
         a, b = (np.moveaxis(part, axis, -1) for part, axis in pairs)
         if a.shape[-1] != b.shape[-1] or any(axis % part.ndim == 0 for part, axis in pairs):
@@ -116,7 +117,7 @@ class Dot(Merge):
         return products.reshape(*a.shape[:-1], *b.shape[1:-1])
 
 
-def _with_equal_ndim(parts: Sequence[Tensor]) -> list[Any]:
+def _with_equal_ndim(parts: Sequence[Tensor]) -> list[Array]:
     """NumPy would add missing axes in front, and so mix up the rows. These go after the rows."""
     ndim = max(part.ndim for part in parts)
     return [x if x.ndim == ndim else x[:, *[None] * (ndim - x.ndim)] for x in parts]

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording
+from tinygrad_nn.autograd.ops.reductions import Axis
 from tinygrad_nn.compiler.trace.program import TraceError
 from tinygrad_nn.data.checks import is_any
-from tinygrad_nn.data.reading import column_names, read
+from tinygrad_nn.data.reading import Data, column_names, read
 from tinygrad_nn.dispatch import Array, DuckArray, Shape
 from tinygrad_nn.nn.component import number
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
@@ -22,7 +23,7 @@ class PerFeature(Layer):
     """A layer with one number per feature, where the features lie along `axis`."""
 
     takes_integers = False
-    axis: Any
+    axis: Axis
 
     def axes(self, ndim: int) -> Shape:
         return () if self.axis is None else tuple(sorted(normalize_axis_tuple(self.axis, ndim)))
@@ -30,7 +31,7 @@ class PerFeature(Layer):
     def other_axes(self, ndim: int) -> Shape:
         return tuple(axis for axis in range(ndim) if axis not in self.axes(ndim))
 
-    def per_feature(self, shape: Any, initializer: str, trainable: bool = True) -> Tensor:
+    def per_feature(self, shape: Shape, initializer: str, trainable: bool = True) -> Tensor:
         return self.add_weight(
             tuple(shape[a] for a in self.axes(len(shape))), initializer, trainable=trainable
         )
@@ -53,7 +54,7 @@ class Normalization(PerFeature):
     array([-1.,  0.], dtype=float32)
     """
 
-    def __init__(self, axis: Any = -1, **options: Any) -> None:
+    def __init__(self, axis: Axis = -1, **options: Any) -> None:
         super().__init__(**options)
         self.axis = axis
 
@@ -62,7 +63,7 @@ class Normalization(PerFeature):
         self.variance = self.per_feature(input_shape, "ones", trainable=False)
         self._is_adapted = blank_weights.get() is not None  # a saved layer brings its own figures
 
-    def adapt(self, data: Any) -> None:
+    def adapt(self, data: Data) -> None:
         """Measure `data`: the training set, and never the sets that are held out."""
         x = read(data, "The data", np.dtype(np.float64), self.columns).astype(float, copy=False)
         x = x.reshape(-1, 1) if x.ndim == 1 else x
@@ -129,7 +130,7 @@ class Rescaled(PerFeature):
 
     def __init__(
         self,
-        axis: Any = -1,
+        axis: Axis = -1,
         epsilon: float = 1e-3,
         center: bool = True,
         scale: bool = True,
@@ -170,7 +171,7 @@ class BatchNormalization(Rescaled):
     array([-1.,  1.], dtype=float32)
     """
 
-    def __init__(self, axis: Any = -1, momentum: float = 0.99, **options: Any) -> None:
+    def __init__(self, axis: Axis = -1, momentum: float = 0.99, **options: Any) -> None:
         super().__init__(axis, **options)
         self.momentum = number("momentum", momentum, below=1)
 

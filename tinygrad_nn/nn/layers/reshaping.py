@@ -23,7 +23,7 @@ class Reshape(Layer):
 
     takes_integers = False
 
-    def __init__(self, target_shape: Any, **options: Any) -> None:
+    def __init__(self, target_shape: Sequence[int], **options: Any) -> None:
         super().__init__(**options)
         self.target_shape = tuple(map(int, target_shape))
 

@@ -1,7 +1,6 @@
 """A whole data set: X with its targets and weights, and the rows held out for validation."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from tinygrad_nn.autograd import Tensor, no_grad
 from tinygrad_nn.data.checks import refuse
 from tinygrad_nn.data.classes import decide
 from tinygrad_nn.data.dataset import Dataset
-from tinygrad_nn.data.reading import check_paired, read
+from tinygrad_nn.data.reading import Data, check_paired, read
 from tinygrad_nn.nn.component import number
 from tinygrad_nn.nn.losses import Crossentropy, Loss
 from tinygrad_nn.nn.outputs import range_of
@@ -18,9 +17,15 @@ from tinygrad_nn.nn.reading.heads import Head, Heads, has_heads, heads_for
 from tinygrad_nn.nn.steps import Learner
 from tinygrad_nn.support.nested import Nest, leaves
 
+ByClass = Mapping[int, float] | None
+
 
 def read_examples(
-    model: Learner, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None
+    model: Learner,
+    x: Nest,
+    y: Nest = None,
+    sample_weight: Nest = None,
+    class_weight: ByClass = None,
 ) -> Dataset:
     """x, (x, y) or (x, y, weights), checked against the model, its loss and its metrics."""
     inputs = features.read_features(model, x, features.rows_in(y))
@@ -58,11 +63,11 @@ def read_examples(
 
 def read_for_training(
     model: Learner,
-    x: Any,
-    y: Any,
-    sample_weight: Any,
-    class_weight: Any,
-    held_out: Any,
+    x: Nest,
+    y: Nest,
+    sample_weight: Nest,
+    class_weight: ByClass,
+    held_out: Nest,
     split: float,
 ) -> tuple[Dataset, Dataset | None]:
     """The rows to train on; and those to validate on, if they are given or are to be split off."""
@@ -87,7 +92,13 @@ def _is_as_written(model: Learner, *methods: str) -> bool:
 
 
 def _labelled(
-    model: Learner, heads: Heads, x: Dataset, outputs: Nest, y: Any, weights: Any, by_class: Any
+    model: Learner,
+    heads: Heads,
+    x: Dataset,
+    outputs: Nest,
+    y: Nest,
+    weights: Nest,
+    by_class: ByClass,
 ) -> Dataset:
     is_alone, targets, row_weights = not heads.names[1:], {}, {}
     for head, given, output, own_weights in heads.paired(y, outputs, weights):
@@ -138,7 +149,7 @@ def _targets(
     return y
 
 
-def _read_validation(model: Learner, parts: Any, has_y: bool) -> Dataset:
+def _read_validation(model: Learner, parts: Nest, has_y: bool) -> Dataset:
     if not has_y and not isinstance(parts, tuple):
         parts = (parts,)
     if not isinstance(parts, tuple | list) or len(parts) not in (1 + has_y, 2, 3):
@@ -168,7 +179,7 @@ def _validation_cut(model: Learner, data: Dataset, fraction: float) -> int:
     return cut
 
 
-def _classes_only_after(cut: int, labels: np.ndarray, output: Tensor) -> Any:
+def _classes_only_after(cut: int, labels: np.ndarray, output: Tensor) -> np.ndarray | list[int]:
     if labels.ndim == 1:
         return np.setdiff1d(labels[cut:], labels[:cut])
     if output.ndim == 2:  # a yes or no for each class
@@ -183,7 +194,7 @@ def _labels(loss: Loss, y: np.ndarray, output: Tensor) -> np.ndarray:
     return labels[..., 0] if y.ndim > 1 and y.shape[-1] == 1 else labels
 
 
-def _by_class(loss: Loss, y: np.ndarray, output: Tensor, class_weight: Any) -> np.ndarray:
+def _by_class(loss: Loss, y: np.ndarray, output: Tensor, class_weight: ByClass) -> np.ndarray:
     if not isinstance(class_weight, Mapping):
         raise TypeError(f"class_weight is a dict such as {{0: 1, 1: 5}}, not {class_weight!r}.")
     if not loss.is_classifier:
@@ -198,7 +209,9 @@ def _by_class(loss: Loss, y: np.ndarray, output: Tensor, class_weight: Any) -> n
     return weights
 
 
-def _checked_weights(sample_weight: Any, y: np.ndarray, by_class: Any) -> np.ndarray:
+def _checked_weights(
+    sample_weight: Data | None, y: np.ndarray, by_class: np.ndarray | int
+) -> np.ndarray:
     weights = np.ones(len(y))
     if sample_weight is not None:
         weights = read(sample_weight, "sample_weight", np.dtype(np.float64))
