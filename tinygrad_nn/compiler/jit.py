@@ -161,15 +161,13 @@ class jit:
             return self._replayed(given)
         if way is None:
             self._check_patience()
-            key = guard.key, signature, states
+            record = functools.partial(_recorded, self.stands_for, guard, tensors, given, arrays)
             try:
-                record = functools.partial(
-                    _recorded, self.stands_for, guard, tensors, given, arrays
-                )
-                ways[states] = Way(remembered(key, record, self._patience), guard, tensors)
+                recording = remembered((guard.key, signature, states), record, self._patience)
+                way = ways[states] = Way(recording, guard, tensors)
             except NotReplayable as reason:
-                ways[states] = str(reason)
-        if isinstance(way := ways[states], str):
+                way = ways[states] = str(reason)
+        if isinstance(way, str):
             raise NotReplayable(way)
         result = way.run(tensors, arrays)
         self.engine, self.why_eager = way.engine, None
@@ -206,15 +204,17 @@ def _is_array(x: object) -> bool:
 def _signature(x: Nest, arrays: list[Array], tensors: list[Tensor], rest: list[object]) -> object:
     """What a recording depends on in the arguments, which are sorted into the three lists."""
     kind = type(x)
-    if _is_array(x):
-        arrays.append(x)
-        return x.shape, x.dtype
-    if kind is not Tensor and kind is not tuple and isinstance(x, (Tensor, tuple)):
-        rest.append(kind)  # a subclass may have methods
-    if kind is tuple or kind is list or (isinstance(x, tuple) and hasattr(x, "_make")):
+    if kind is tuple or kind is list:
         return kind, *[_signature(item, arrays, tensors, rest) for item in x]
     if kind is dict:
         return kind, *[(key, _signature(x[key], arrays, tensors, rest)) for key in x]
+    if _is_array(x):
+        arrays.append(x)
+        return x.shape, x.dtype
+    if kind is not Tensor and isinstance(x, (Tensor, tuple)):
+        rest.append(kind)  # a subclass may have methods
+    if isinstance(x, tuple) and hasattr(x, "_make"):
+        return kind, _signature(tuple(x), arrays, tensors, rest)
     if kind in ATOMS:
         return kind, repr(x)
     if isinstance(x, Tensor) and x.recipe:  # a loss may look behind it

@@ -48,8 +48,8 @@ class Replay:
         if not 0 < steps <= self.capacity:
             raise ValueError(f"There is room for 1 to {self.capacity} steps, not {steps}.")
         # Eager code draws step after step. If there is only one kind, that is one long draw.
-        for rows in [self._draws[:steps]] if len(self._drawn) <= 1 else self._draws[:steps]:
+        for rows in range(steps) if len(self._drawn) > 1 else [slice(steps)]:
             for draw, places in self._drawn:
-                rows[..., places] = draw(rows[..., places], generator)
+                self._draws[rows, places] = draw(self._draws[rows, places], generator)
         self._run(steps)
         return self._outputs[:steps]

@@ -183,6 +183,7 @@ def _help(box: np.ndarray, part: int) -> None:
 
 
 _helpers = Helpers()
+Row = tuple[int, int, list[int]]  # a kernel's address, the most parts for it, and its places
 
 
 class Table:
@@ -192,27 +193,34 @@ class Table:
     results are the same either way, so it takes the quicker, and tries the other now and then.
     """
 
-    def __init__(self, rows: list[tuple[int, int, list[int]]], arrays: object) -> None:
+    def __init__(self, rows: list[Row], arrays: object) -> None:
         most_parts = max(parts for _, parts, _ in rows)
-        self._arrays, self._cells = arrays, {}
-        for threads in (1, min(thread_count(), most_parts)):
-            cells = [
-                (f, min(parts, threads), 3 + len(places), *places) for f, parts, places in rows
-            ]
-            self._cells[threads] = (ctypes.c_int64 * sum(map(len, cells)))(*itertools.chain(*cells))
-        likeliest_first = sorted(self._cells, reverse=most_parts >= MOST_THREADS)
-        self._seconds = dict.fromkeys(likeliest_first, math.inf)  # for a step, by number of threads
+        counts = sorted({1, min(thread_count(), most_parts)}, reverse=most_parts >= MOST_THREADS)
+        self._arrays, self._cells = arrays, {threads: _cells(rows, threads) for threads in counts}
+        self._seconds = dict.fromkeys(counts, math.inf)  # for a step; the likelier count is first
         self._until_trial = SECONDS_BETWEEN_TRIALS
 
     def run(self, steps: int) -> None:
+        if len(self._cells) == 1:
+            self._run(steps, threads=1, boxes=0)
+            return
         is_trial = self._until_trial < 0
         threads = sorted(self._seconds, key=self._seconds.__getitem__)[-1 if is_trial else 0]
-        (run, _, give_way), cells = entry_points(), self._cells[threads]
-        start, boxes = ctypes.addressof(cells), _helpers.mailboxes(threads) if threads > 1 else 0
+        boxes = _helpers.mailboxes(threads) if threads > 1 else 0
         began = time.perf_counter()
-        if length := run(start, start + ctypes.sizeof(cells), steps, boxes, give_way):
-            raise IndexError(f"An index is out of bounds for an axis with size {length}.")
+        self._run(steps, threads, boxes)
         took = time.perf_counter() - began
         self._seconds[threads] = min(took / steps, 1.2 * self._seconds[threads])  # damp a hiccup
         wait = max(SECONDS_BETWEEN_TRIALS, 30 * took)  # so trials take a thirtieth at most
         self._until_trial = wait if is_trial else self._until_trial - took
+
+    def _run(self, steps: int, threads: int, boxes: int) -> None:
+        (run, _, give_way), cells = entry_points(), self._cells[threads]
+        start = ctypes.addressof(cells)
+        if length := run(start, start + ctypes.sizeof(cells), steps, boxes, give_way):
+            raise IndexError(f"An index is out of bounds for an axis with size {length}.")
+
+
+def _cells(rows: list[Row], threads: int) -> ctypes.Array:
+    cells = [(f, min(parts, threads), 3 + len(places), *places) for f, parts, places in rows]
+    return (ctypes.c_int64 * sum(map(len, cells)))(*itertools.chain(*cells))
