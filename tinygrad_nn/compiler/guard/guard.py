@@ -127,15 +127,13 @@ class Guard:
             makers = [vars(base).get(name) for base in _own_bases(x) for name in MAKERS]
             self._queue += [(number, f, site) for f in makers if not hasattr(x, "_fields")]
             return (x,)
-        return self._instance(x, number, site)
+        return (self._tensor if isinstance(x, Tensor) else self._instance)(x, number, site)
 
     def _instance(self, x: object, number: int, site: Site) -> object:
         kind = type(x)
-        if hasattr(kind, "to_numpy") and not isinstance(x, Tensor):
+        if hasattr(kind, "to_numpy"):
             raise site.refusal(f"uses a {kind.__name__}. Give it the .to_numpy() of that.")
         self._class(kind, site)
-        if isinstance(x, Tensor):
-            return self._tensor(x, number, site)
         if isinstance(x, COLLECTIONS):
             if len(x) + len(self._queue) > MOST_VALUES:
                 raise site.refusal(f"reads {site.name}, too long to compare. Make it an array.")
@@ -156,10 +154,12 @@ class Guard:
     def _tensor(self, x: Tensor, number: int, site: Site) -> object:
         if x.op or x.recipe:  # a loss may look behind it
             raise site.refusal(f"reads {site.name}, which has a graph. Use its .numpy().")
+        self._class(type(x), site)
         self.tensors.append(x)
         self.watch.entry(vars(x), "requires_grad", Site(site.line, f"{site.name}.trainable"))
         # An attribute of its class counts too, since one of its own may come to hide that.
-        for name in chain(vars(x), *map(vars, _own_bases(type(x)))):
+        bases = [] if type(x) is Tensor else _own_bases(type(x))
+        for name in chain(vars(x), *map(vars, bases)):
             if name not in FIELDS:
                 self._attribute(number, vars(x), name, site)
         return type(x), x.shape, x.dtype, x.precision, x.requires_grad, x.is_weight
