@@ -334,3 +334,29 @@ def test_fit_refuses_an_optimiser_that_is_for_only_some_of_the_weights():
     model.fit([A], [A], verbose=0)
     is_same = list(map(np.array_equal, before, model.get_weights()))
     assert is_same == [True, True, False, False]
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tn.jit], ids=["eager", "jit"])
+def test_another_models_pass_before_the_step_changes_nothing(wrap):
+    w, b, c = Tensor([8.0]), Tensor([8.0]), Tensor(1.0)
+    optimizer, elsewhere = nn.SGD(1.0, params=[w, b]), wrap(lambda: (c * c).backward())
+    for _ in range(4):
+        (w + b).sum().backward()
+        decay_in_place(w)
+        elsewhere()
+        optimizer.step()
+    assert (w.item(), b.item()) == (-1.375, 4)
+    w.sum().backward()
+    by_slice(w)
+    elsewhere()
+    assert w.grad == 0
+
+
+def test_a_new_optimiser_leaves_a_used_gradient_alone():
+    a, b = Tensor(0.0), Tensor(0.0)
+    (a + b).backward()
+    nn.SGD(1.0, params=[a, b]).step()
+    later = nn.SGD(1.0, params=[a, b])
+    (a * 1).backward()
+    later.step()
+    assert (a.item(), b.item()) == (-2, -1)

@@ -220,6 +220,7 @@ def margins(y, z):
         lambda y, z: tn.relu(1 + ((1 - y) * z).max(-1) - (y * z).sum(-1)),
         lambda y, z: tn.logsumexp(z, axis=-1) - z[np.arange(len(z)), y],
         margins,
+        lambda y, z: nn.CategoricalCrossentropy(True)(y, z / 20) + 0.1 * np.mean(z**2),
     ],
 )
 @pytest.mark.parametrize("classes", [2, 3, 70])
@@ -244,8 +245,13 @@ def test_other_sigmoids_by_hand_are_known_too(squash):
     assert model.predict_classes([[0.3, -0.3, 0.2]]).tolist() == [[1, 0, 1]]
 
 
-def test_a_softmax_by_hand_gives_one_class():
-    model = identity(3, lambda z: np.exp(z) / np.exp(z).sum(-1, keepdims=True), lambda y, p: -y * p)
+@pytest.mark.parametrize("epsilon, low", [(0, None), (1e-7, None), (0, 1e-7)])
+def test_a_softmax_by_hand_gives_one_class(epsilon, low):
+    def shares(z):
+        p = np.exp(z) / (np.exp(z).sum(-1, keepdims=True) + epsilon)
+        return np.clip(p, low, 1 - low) if low else p
+
+    model = identity(3, shares, lambda y, p: -y * p)
     assert model.predict_classes([[0.3, 0.4, 0.2]]).tolist() == [1]
 
 
@@ -281,3 +287,31 @@ def test_binary_accuracy_needs_no_loss_to_read_each_output_alone():
     model = Own([identity(3, None, BCE)])
     model.compile(metrics=["binary_accuracy"])
     assert model.evaluate(z, [[1, 1, 0]])[1] == 1
+
+
+def clipped(y, p):
+    p = np.clip(p, 1e-7, 1 - 1e-7)
+    return -(y * np.log(p) + (1 - y) * np.log(1 - p))
+
+
+def overlap(smooth):
+    return lambda y, p: 1 - (2 * np.sum(y * p) + smooth) / (np.sum(y) + np.sum(p) + smooth)
+
+
+@pytest.mark.parametrize("loss", [clipped, overlap(0), overlap(1)])
+def test_a_loss_on_probabilities_cuts_at_one_half_whatever_made_them(loss):
+    model = identity(1, lambda z: np.clip(z / 6 + 0.5, 0, 1), loss)
+    assert model.predict_classes([[0.3], [-0.3]]).tolist() == [1, 0]
+
+
+def test_smoothed_labels_and_signed_ones_are_still_for_logits():
+    for loss in (
+        lambda y, z: BCE(0.1 + 0.8 * y, z),
+        lambda y, z: tn.softplus(-y * z),
+        lambda y, z: (2 * y - 1 - z) ** 2,
+    ):
+        assert identity(2, None, loss).predict_classes([[0.3, 0.2]]).tolist() == [[1, 1]]
+
+
+def test_an_auc_of_several_labels_pools_their_logits():
+    assert nn.AUC(from_logits=True)([[1, 1], [0, 0]], [[3.0, 2.0], [1.0, -5.0]]) == 1

@@ -6,6 +6,7 @@ computed at. Backward passes add up while those values hold, and start again onc
 
 import itertools
 import math
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, Self
@@ -22,7 +23,7 @@ Sources = dict[int, "weakref.ref[Leaf]"]  # the leaves that a gradient was compu
 
 _clock = itertools.count(1)
 _latest_pass = [0]  # when `backward` last ran
-_on_loan: Sources = {}  # leaves with a gradient, whose `data` was handed out since then
+_on_loan = threading.local()  # leaves with a gradient, whose `data` this thread has taken since
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -88,7 +89,7 @@ class Leaf(Node):
         if self._lent is None:
             self._lent, self.recipe = self._value.copy(), None
         if self._grad is not None:
-            _on_loan[self.serial] = weakref.ref(self)
+            vars(_on_loan)[str(self.serial)] = weakref.ref(self)
         return self._lent
 
     @data.setter
@@ -135,9 +136,7 @@ class Leaf(Node):
 
         An optimiser gives the time of its last step. To it, a change by other hands is no use.
         """
-        changed_at = self.changed_at()
-        is_new = last_step < self._grad_at and changed_at > _latest_pass[0]
-        return self._grad if is_new or changed_at < self._grad_at else None
+        return self._grad if min(self.changed_at(), last_step) < self._grad_at else None
 
     def changed_at(self) -> int:
         if self._lent is not None:
@@ -171,8 +170,7 @@ class Leaf(Node):
 
 def store_gradients(grads: dict[Any, Array]) -> None:
     """Put one backward pass into `.grad`. Only a leaf adds it to what is there."""
-    if _on_loan:
-        _notice_writes()
+    notice_writes()
     leaves, sources = [], {}
     for x in grads:
         if x.op is None:
@@ -189,10 +187,10 @@ def store_gradients(grads: dict[Any, Array]) -> None:
         x._sources, x._grad_at, x.is_variable = adding_up.get(x, sources), now, True
 
 
-def _notice_writes() -> None:
+def notice_writes() -> None:
     """A write through `data` is dated when it is noticed, and must not seem to follow this pass."""
-    for serial in list(_on_loan):
-        if (ref := _on_loan.pop(serial, None)) and (x := ref()) is not None:
+    while loans := vars(_on_loan):
+        if (x := loans.popitem()[1]()) is not None:
             x.changed_at()
 
 

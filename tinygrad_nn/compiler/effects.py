@@ -26,12 +26,10 @@ def gradient_states(tensors: list[Tensor]) -> tuple[Hashable, ...]:
         changed_at = x._changed_at if x._lent is None else x.changed_at()
         if x._grad is None:
             states.append(None)
-        elif x._grad_at < changed_at < leaf._latest_pass[0]:  # it is used up, and reads as zero
-            states.append(0)
-        elif x._grad_at < changed_at:  # an optimiser applies it, unless it has stepped since
+        elif x._grad_at < changed_at:  # another pass zeroes it; an optimiser's step uses it up
             if x._grad_at not in changed_since:
                 changed_since[x._grad_at] = bytes([y._changed_at > x._grad_at for y in tensors])
-            states.append(changed_since[x._grad_at])
+            states.append((changed_at < leaf._latest_pass[0], changed_since[x._grad_at]))
         else:
             if id(x._sources) not in passes:
                 alive = {y for ref in x._sources.values() if (y := ref()) is not None}
@@ -83,6 +81,8 @@ class Mirror:
 
     def give(self, effects: Effects) -> None:
         """After a replay, leave the Tensors as the step itself would have."""
+        if effects.last_pass:
+            leaf.notice_writes()
         tensors, fields, now = self.tensors, self._fields, next(leaf._clock)
         for number, name, constant in effects.constants:
             fields[number][name] = constant

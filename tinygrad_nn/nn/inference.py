@@ -9,6 +9,7 @@ import numpy as np
 from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording
 from tinygrad_nn.autograd.protocols import is_tracked
+from tinygrad_nn.autograd.walk import topological_order
 from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.nn.compiled.runner import STEPS_TO_REPAY_RECORDING, runner_for
 from tinygrad_nn.nn.component import whole_number
@@ -53,7 +54,7 @@ def start(step: str, model: Learner, data: Dataset, size: int | None) -> Runner:
     return runner_for(model, [job])
 
 
-def predictions(model: Learner, x: Dataset, batch_size: int | None = None) -> Nest:
+def predictions(model: Learner, x: Dataset, batch_size: int | None) -> Nest:
     runner = start("predict_step", model, x, batch_size)
     outputs = None
     for rows in runner.batches(runner.jobs[0], range(len(x))):
@@ -72,7 +73,8 @@ def predictions(model: Learner, x: Dataset, batch_size: int | None = None) -> Ne
 
 def check_needs_no_gradient(x: object) -> None:
     """`predict` gives plain arrays, which is surely not meant inside a layer or a loss."""
-    if any(is_tracked(part) and part.op for _, part in paths(x, Tensor)):
+    tracked = [part for _, part in paths(x, Tensor) if is_tracked(part) and part.op]
+    if any(node.is_weight for part in tracked for node in topological_order(part)):
         callers = {frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())}
         if recording.get() is not True or callers & {
             Layer.__call__.__code__,

@@ -18,7 +18,7 @@ from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number,
 from tinygrad_nn.nn.outputs import (
     Answers,
     Range,
-    by_slopes,
+    by_trial,
     is_lone_softmax,
     logits_of,
     range_of,
@@ -97,8 +97,8 @@ class Loss(Component):
         raise NotImplementedError(f"{type(self).__name__} needs a call(y_true, y_pred) method.")
 
     def answers(self, y_pred: Tensor) -> Answers:
-        """How this loss reads such outputs as classes. For one of your own, its slopes tell."""
-        return by_slopes(self, y_pred)
+        """How this loss reads such outputs as classes. For one of your own, a trial tells."""
+        return by_trial(self, y_pred)
 
 
 class FunctionLoss(Loss):

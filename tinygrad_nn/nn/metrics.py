@@ -56,8 +56,10 @@ class Metric(Component):
         y = Loss().prepare(as_numbers(value_of(y_true)), outputs.shape, outputs.dtype)
         squash = unaided(outputs).squash
         are_several = outputs.ndim > 1 and outputs.shape[-1] > 1
-        is_each = squash == "sigmoid" and y.shape == outputs.shape and np.any(y.sum(-1) != 1)
-        answers = Answers(are_several and not is_each, self.from_logits and not squash, squash)
+        are_labels = y.shape != outputs.shape
+        is_each = squash == "sigmoid" and not are_labels and np.any(y.sum(-1) != 1)
+        are_logits = self.from_logits and are_labels and not squash
+        answers = Answers(are_several and not is_each, are_logits, squash)
         self.check(y, outputs, losses.MeanSquaredError(), answers)
         if self.has_threshold(answers):
             checks.check_probabilities(outputs, "y_pred", "For logits, pass tn.sigmoid(logits).")

@@ -11,7 +11,6 @@ from tinygrad_nn.autograd import Tensor
 from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.checking import Report
 from tinygrad_nn.data.classes import decide
-from tinygrad_nn.data.dataset import Dataset
 from tinygrad_nn.nn import inference, losses, optimizers
 from tinygrad_nn.nn import metrics as metrics_module
 from tinygrad_nn.nn.callbacks import Callback, Callbacks, History
@@ -183,17 +182,13 @@ class Model(Wired):
         >>> model.predict_classes([[-5], [5]])
         array([0, 1])
         """
-        data = features.read_features(self, x)
-        answers, outputs = self._answers(data), inference.predictions(self, data)
+        answers, outputs = self.answers_for(x), self.predict(x)
         classes = decide(outputs, answers.one_class, answers.cut).astype(np.int64)
         return classes[:, 0] if classes.shape[1:] == (1,) else classes
 
     def answers_for(self, x: Data) -> Answers:
         """How the outputs for such data are read as classes: by what made them, and by the loss."""
-        return self._answers(features.read_features(self, x))
-
-    def _answers(self, x: Dataset) -> Answers:
-        output = trials.first_output(self, x)
+        output = trials.first_output(self, features.read_features(self, x))
         if not isinstance(output, Tensor):
             raise ValueError(
                 f"{self.name} has several outputs. Use predict, or cut out a model with one."
@@ -263,9 +258,8 @@ class Model(Wired):
         >>> model.score([0, 1], [0, 4])
         0.5
         """
-        data = self.read_examples(x, y)
-        x, y = features.inputs_of(data), data.nest[1]
-        answers, outputs = self._answers(x), inference.predictions(self, x)
+        answers, y = self.answers_for(x), self.read_examples(x, y).nest[1]
+        outputs = self.predict(x)
         if self._estimator_type == "regressor":
             return r_squared(y.reshape(outputs.shape).astype(float), outputs)
         accuracy = metrics_module.Accuracy()

@@ -48,6 +48,7 @@ class Optimizer(Paced, Component):
         self.clipnorm = clipnorm and number("clipnorm", clipnorm)
         self.global_clipnorm = global_clipnorm and number("global_clipnorm", global_clipnorm)
         self.iterations = Tensor(0.0, requires_grad=False)
+        self.iterations.assign(0)  # which dates it: what others have used before now stays used
         self.memory: dict[Tensor, list[Tensor]] = {}  # see `memory_of`
 
     def update(self, w: Array, g: Array, lr: Array, *memory: Array) -> tuple[Array, ...]:
@@ -94,12 +95,7 @@ class Optimizer(Paced, Component):
             p.grad = None
 
     def check_is_for(self, weights: list[Tensor]) -> None:
-        """For `fit`. Another model's step count would spoil a schedule."""
-        if self.params and {w for w in weights if w.trainable} - set(self.params):
-            raise ValueError(
-                "fit trains every weight that is not frozen, not only the optimizer's params. "
-                "Leave params out, and freeze the others with layer.trainable = False."
-            )
+        """Another model's step count would spoil a schedule."""
         if self.iterations.item() and self.memory and self.memory.keys().isdisjoint(weights):
             raise ValueError(
                 "This optimizer has already trained another model. Give each model its own: "

@@ -5,6 +5,7 @@ the output back to the last weights, and try the ops in between on extreme score
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ class Range(NamedTuple):
     high: float = math.inf
     squash: str | None = None  # "sigmoid" or "softmax", if the entries come from one
     is_masked: bool = False  # whether some were dropped on the way
-    adds_up: bool = False  # whether each row's sum is 1, as after a softmax written by hand
+    compete: bool = False  # whether a row's sum is at most 1, as after a softmax written by hand
 
     @property
     def is_probability(self) -> bool:
@@ -81,8 +82,10 @@ def range_of(output: Tensor) -> Range:
             return Range(squash=squash)
     values = [value for made in steps.values() for value in made.input_values]
     high = float(np.nan_to_num(found).max(initial=0))
-    adds_up = output.ndim > 0 and np.allclose(np.sum(found[len(extremes) :], axis=-1), 1)
-    return Range(0.0, high, squash, any(map(_is_mask, values)), adds_up)
+    is_masked, sums = any(map(_is_mask, values)), np.nansum(found, axis=-1)
+    if is_masked and not isinstance(output.value, DuckArray):  # a trial's masks defeat a clip
+        return Range(0.0, high, squash, True, np.allclose(output.value.sum(-1), 1, atol=1e-3))
+    return Range(0.0, high, squash, is_masked, bool(sums.max(initial=0) < 1.01))
 
 
 def unaided(output: Tensor) -> Answers:
@@ -90,41 +93,39 @@ def unaided(output: Tensor) -> Answers:
     known, are_several = range_of(output), output.ndim > 1 and output.shape[-1] > 1
     if not known.is_probability:
         return Answers(are_several, are_logits=True)
-    compete = known.squash == "softmax" if known.squash else known.adds_up
+    compete = known.squash == "softmax" if known.squash else known.compete
     return Answers(are_several and compete, False, known.squash)
 
 
-def by_slopes(loss: Callable[..., Tensor], output: Tensor) -> Answers:
-    """How a loss reads outputs, going by how it pushes down one whose target is "no".
-
-    If outputs compete, it lets go once the right one is far ahead. If they are logits, it never
-    pushes a negative one back up to 0.
-    """
+def by_trial(loss: Callable[..., Tensor], output: Tensor) -> Answers:
+    """How a loss of the user's reads outputs, going by what it makes of some made-up ones."""
     plain = unaided(output)
     if not plain.are_logits:
         return plain
-    classes = output.shape[-1] if plain.one_class else 1
-    shape = (classes + 1 if classes < 64 else 2, *output.shape[1:])  # no square, to be misread
-    is_yes = np.arange(math.prod(shape)).reshape(shape) % (classes + 1) == 0
-    if plain.one_class:
-        is_yes = np.indices(shape)[0] % classes == np.arange(classes)
+    classes = output.shape[-1] if plain.one_class else 2
+    rows = classes + 1 if plain.one_class and output.ndim == 2 and classes < 64 else 2  # no square
+    places = np.arange(rows * math.prod(output.shape[1:])).reshape(rows, *output.shape[1:])
+    is_yes = places % classes == (places // classes % classes if plain.one_class else 0)
 
     @no_grad()
     @np.errstate(all="ignore")
-    def push(no: int, at_no: float, at_yes: float) -> float:
-        outputs = np.where(is_yes, at_yes, at_no).astype(output.dtype)
-        if not np.isfinite(loss(np.where(is_yes, 1, no), outputs).value).all():
-            raise ValueError("The loss is not made for such outputs.")
-        return value_and_grad(loss, 1)(np.where(is_yes, 1, no), outputs)[1][~is_yes].mean()
+    def tried(no: int, at_no: float, at_yes: float) -> tuple[float, float]:
+        """The loss, and how hard it pushes down the outputs whose target is `no`."""
+        outputs = np.where(is_yes, at_yes, at_no)
+        value, slopes = value_and_grad(loss, 1)(np.where(is_yes, 1, no), outputs)
+        return value, slopes[~is_yes].mean()
 
     for no in (0, -1):
-        with suppress(Exception):  # it may take labels, or only probabilities
-            if (in_a_tie := push(no, 0.25, 0.25)) > 0:
-                if plain.one_class and push(no, 0.25, 12) < in_a_tie / 100:
-                    return plain
-                if push(no, -0.25, 0.25) >= 0:
-                    return Answers(one_class=False, are_logits=True)
-                break
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):  # it may refuse these
+            if not (push := tried(no, 0.25, 0.25)[1]) > 0:
+                continue
+            if plain.one_class and tried(no, 0.25, 12.0)[1] < push * (1 - 1e-6):
+                return plain  # it eases off when the right one is ahead, so they compete
+            # No probabilities beat 0 and 1. A lower logit does, unless any right sign is perfect.
+            best, low, lower = (tried(no, at_no, 1.0)[0] for at_no in (0.0, -1.0, -3.3))
+            if 0 <= low < best or lower < best or tried(no, -0.25, 0.25)[0] <= best:
+                return Answers(one_class=False, are_logits=True)
+            break
     return Answers(plain.one_class, are_logits=plain.one_class)
 
 
@@ -175,8 +176,8 @@ def _tried(
             return value  # a constant
         if x not in results:
             results[x] = filled(value.shape, other)
-            if is_data(x) and not isinstance(value, DuckArray) and np.isin(value, (0, 1)).all():
-                results[x] = abs(results[x])  # a mask of 0.0 and 1.0
+            if is_data(x) and not isinstance(value, DuckArray) and np.all(abs(value - 0.5) <= 0.5):
+                results[x] = abs(results[x])  # a mask, or other data within [0, 1]
         return results[x]
 
     for x, made in steps.items():

@@ -75,7 +75,8 @@ class Buildable(Holder):
 
     def _wire(self, x: Nest, args: Nest, options: dict[str, Any], training: bool | None) -> Nest:
         """A call on placeholders, which is only noted."""
-        self.build(self._shape_to_build_for(x))
+        if not self.built:
+            self.build(self._shape_to_build_for(x))
         options |= {} if training is None else {"training": training}
         known, out = self.output_shape, wire(self, (x, *args), options, self.walk())
         self.output_shape = known or shape_of(out)

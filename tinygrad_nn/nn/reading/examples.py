@@ -76,6 +76,11 @@ def read_for_training(
         model.optimizer.check_is_for(model.weights)
         if _is_as_written(model, "train_step"):  # one's own may train anything
             trials.check_weights_are_held(model, features.inputs_of(data))
+            if (params := model.optimizer.params) and {*model.trainable_weights} - {*params}:
+                raise ValueError(
+                    "fit trains every weight that is not frozen, not only the optimizer's params. "
+                    "Leave params out, and freeze the others with layer.trainable = False."
+                )
         if y is not None and (heads := model.output_heads) and heads.names[1:]:
             features.note_parts(model, {f"y for {k}": v for k, v in heads.split(y, "y").items()})
         if held_out is not None:

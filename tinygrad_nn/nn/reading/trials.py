@@ -39,7 +39,8 @@ def check_weights_are_held(model: Layer, x: Dataset) -> None:
             if used.is_weight or is_variable or _is_kept_by(model, used):
                 raise not_held(model.name, used)
     for layer in model.walk():
-        replaced = {str(w.name).rpartition("/")[2] for w in layer._learns.keys() - weights}
+        lost = [w for w in layer._learns.keys() - weights if w.trainable and layer.trainable]
+        replaced = {str(w.name).rpartition("/")[2] for w in lost}
         for name in replaced - layer.own_weights().keys():
             if hasattr(vars(layer).get(name), "shape"):
                 raise ValueError(
