@@ -360,3 +360,15 @@ def test_a_new_optimiser_leaves_a_used_gradient_alone():
     (a * 1).backward()
     later.step()
     assert (a.item(), b.item()) == (-2, -1)
+
+
+@pytest.mark.parametrize("touch", [decay, decay_in_place])
+def test_a_replayed_touch_brings_no_used_gradient_back(touch):
+    w, other = Tensor([8.0]), Tensor(1.0)
+    replayed = tn.jit(lambda: touch(w))
+    for _ in range(3):
+        w.sum().backward()
+        w.data -= w.grad
+        (other * 1).backward()
+        replayed()
+        assert w.grad == 0 and replayed.why_eager is None

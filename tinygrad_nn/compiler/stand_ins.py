@@ -121,6 +121,7 @@ class Loan(Tracer):
         setattr(x, field, self.recorder.plain(value.astype(self.dtype)))
         overlay.updates[field] += 1
         if field == "_value":
+            x._forget_used_grad()
             x._changed_at = next(leaf._clock)
         return overlay.lend(field)
 
