@@ -40,6 +40,11 @@ def eager(name, task, settings, peers, goals):
     return Workload(name, task, settings, ["eager"], peers, {("eager", p): g for p, g in goals})
 
 
+def eager_step(sizes, penalties=False):
+    name = f"eager step, {'-'.join(map(str, sizes))}" + ", by compute_loss" * penalties
+    return eager(name, "own_loop", {"sizes": sizes, "penalties": penalties}, AUTOGRADS, EAGER_GOAL)
+
+
 def eager_fit(sizes, batch, rows, epochs):
     settings = {"sizes": sizes, "batch": batch, "rows": rows, "epochs": epochs}
     name = f"eager fit {'-'.join(map(str, sizes))}, batch {batch}"
@@ -83,10 +88,10 @@ WORKLOADS = [
     dense([784, 1024, 1024, 10], 256, 8192, 3, 1.2),
     eager("eager ops on one number", "chain", {"shape": []}, AUTOGRADS, EAGER_GOAL),
     eager("eager ops on 32 x 16", "chain", {"shape": [32, 16]}, AUTOGRADS, EAGER_GOAL),
-    eager("eager step, 2-16-16-3", "own_loop", {"sizes": [2, 16, 16, 3]}, AUTOGRADS, EAGER_GOAL),
-    eager(
-        "eager step, 400-25-15-10", "own_loop", {"sizes": [400, 25, 15, 10]}, AUTOGRADS, EAGER_GOAL
-    ),
+    eager_step([2, 16, 16, 3]),
+    eager_step([400, 25, 15, 10]),
+    eager_step([2, 16, 16, 3], penalties=True),
+    eager_step([400, 25, 15, 10], penalties=True),
     eager_fit([20, 32, 16, 4], 32, 4096, 10),
     eager_fit([784, 256, 128, 10], 128, 8192, 5),
     eager("micrograd's moons demo", "moons", {"steps": 3}, ["micrograd"], [("micrograd", 100)]),

@@ -80,7 +80,8 @@ def chain(engine, shape):
     return run
 
 
-def own_loop(engine, sizes):
+def own_loop(engine, sizes, penalties):
+    """With `penalties`, each step also searches the layers for them, which the peers do not."""
     X, y = workloads.classes(sizes, 32)
 
     def run():
@@ -88,7 +89,7 @@ def own_loop(engine, sizes):
         model.set_weights(workloads.starting_weights(sizes))
         optimizer = nn.Adam(params=model.parameters())
         for _ in range(500):
-            loss = model.compute_loss(X, y)
+            loss = model.compute_loss(X, y) if penalties else model.loss(y, model(X, training=True))
             loss.backward()
             optimizer.step()
         return loss.item()

@@ -17,7 +17,7 @@ def chain(shape):
     return lambda: [grad(total, (0, 1))(a, b) for _ in range(100)][-1][0].mean()
 
 
-def own_loop(sizes):
+def own_loop(sizes, penalties):
     X, y = workloads.classes(sizes, 32)
 
     def loss(weights, step=None):

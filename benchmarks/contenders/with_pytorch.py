@@ -117,7 +117,7 @@ def chain(shape):
     return run
 
 
-def own_loop(sizes):
+def own_loop(sizes, penalties):
     X, y = map(torch.from_numpy, workloads.classes(sizes, 32))
 
     def run():
