@@ -12,6 +12,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn
+from tinygrad_nn.compiler.guard.guard import Guard
 
 X, Y = np.random.default_rng(0).normal(size=(2, 8, 3))
 PRELUDE = """import collections, dataclasses, functools, math, random, time, types, numpy as np
@@ -199,3 +200,12 @@ def test_the_rest_runs_eagerly_and_says_where(name, run, monkeypatch, replays, c
     assert report.engine == "eager" and not replays
     line = (PRELUDE + EAGER[name]).count("\n") + 1 - 2 * (name == "nonlocal counter")
     assert re.match(rf"case.py:{line} .*\. [A-Z]", report.why_eager), report.why_eager
+
+
+def test_built_ins_alone_are_not_taken_for_the_users_code():
+    """If they were, every replay would copy the weights first, in case a check failed."""
+    model = nn.Sequential([nn.Input((2,)), nn.BatchNormalization(), nn.Dense(2, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.fit(np.eye(2), [0, 1], verbose=0)
+    guard = Guard(model)
+    assert not guard.refusal and not guard.has_own_code

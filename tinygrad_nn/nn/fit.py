@@ -37,7 +37,7 @@ def fit(runner: Runner, epochs: range, shuffle: bool, callbacks: Callbacks, verb
                 logs |= figures(runner, job, "val_")
             callbacks.tell("on_epoch_end", epoch, logs)
             history.add(epoch, logs)
-            report(epoch + 1, described(logs))
+            report(epoch + 1, described(logs) if verbose else "")
         callbacks.tell("on_train_end", logs)
     model.forget_added_losses()  # a replay leaves none, so they may be from before
     if verbose and model.stop_training and history.epoch:

@@ -78,7 +78,9 @@ class Metric(Component):
 
     def figure(self, scores: Sequence[Score], answers: Answers) -> float:
         """The figure of all these batches together."""
-        top, bottom = (sum(map(float, column)) for column in zip(*scores, strict=True))
+        top, bottom = 0.0, 0.0
+        for score in scores:
+            top, bottom = top + float(score[0]), bottom + float(score[1])
         return top / bottom if bottom else 0.0
 
     def check(self, y_true: Array, y_pred: Tensor, loss: Loss, answers: Answers) -> None:
@@ -419,7 +421,7 @@ class Totals:
             kept.append(score)
 
     def is_finite(self) -> bool:
-        return all(math.isfinite(top) for top, _ in self._scores.get("loss", []))
+        return "loss" not in self._scores or math.isfinite(self._scores["loss"][0][0])
 
     def figures(self, prefix: str = "", so_far: bool = False) -> dict[str, float]:
         """Each figure by name. `so_far` gives one that needs the whole set for the last batch."""

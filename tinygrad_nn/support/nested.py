@@ -44,8 +44,10 @@ def map_leaves(function: Callable[..., Any], nest: Nest, *others: Nest) -> Nest:
     """
     if not isinstance(nest, CONTAINERS) or isinstance(nest, Whole):
         return function(nest, *others)
-    keys = nest if isinstance(nest, dict) else range(len(nest))
-    items = [map_leaves(function, nest[key], *[other[key] for other in others]) for key in keys]
+    keys, items = nest if isinstance(nest, dict) else range(len(nest)), []
+    for key in keys:
+        partners = [other[key] for other in others] if others else ()
+        items.append(map_leaves(function, nest[key], *partners))
     if isinstance(nest, dict):
         return dict(zip(nest, items, strict=True))
     return getattr(nest, "_make", type(nest))(items)  # named tuples are built by _make

@@ -103,6 +103,12 @@ def one_hot(labels: Array, like: Array) -> Array:
     return labels[..., None] == np.arange(like.shape[-1])
 
 
+def _sparse_cross_entropy(z: Array, y: Array) -> Array:
+    """−log softmax(z)[y] = log Σ exp(z) − z[y]."""
+    z = _shifted(z, -1)
+    return np.log(np.exp(z).sum(axis=-1)) - np.where(one_hot(y, z), z, 0).sum(axis=-1)
+
+
 sigmoid_minus = primitive(
     "sigmoid_minus",
     "entrywise",
@@ -129,7 +135,7 @@ softmax_cross_entropy = primitive(
 sparse_cross_entropy = primitive(
     "sparse_cross_entropy",
     "mixes",
-    lambda z, y: -np.where(one_hot(y, z), _log_softmax(z, -1), 0).sum(axis=-1),
+    _sparse_cross_entropy,
     lambda g, out, z, y: g[..., None] * (softmax(z) - one_hot(y, z)),
     no_slope,
 )

@@ -87,7 +87,12 @@ def _chain(kernel: Kernel, memory: Memory, scratch: Scratch) -> Iterator[Call]:
                 if not spare:
                     spare.append(aligned(math.prod(shape), step.out.dtype).reshape(shape))
                 arrays[step.out] = spare.pop()
-            yield _entrywise(step, inputs, arrays[step.out])
+            out = arrays[step.out]
+            if out.size == 1 and step.out in step.reads():  # such as a count, and slow likewise
+                yield _entrywise(step, inputs, beside := np.empty_like(out))
+                yield partial(out.__setitem__, ..., beside)
+            else:
+                yield _entrywise(step, inputs, out)
 
 
 def _entrywise(step: Instruction, inputs: list[np.ndarray], out: np.ndarray) -> Call:
