@@ -39,8 +39,8 @@ PURE = {id(getattr(module, name)) for module, names in _PURE.items() for name in
 EFFECTS = {"fit", "evaluate", "summary", "gradcheck", "set_floatx", "load_model", "empty_like"}
 EFFECTS |= {"save_weights", "load_weights"}
 EFFECTS |= {"save", "save_model", "savez", "savez_compressed", "savetxt", "print"}
-PARTS = ("autograd", "nn", "dispatch", "data", "tf", "compiler.jit", "support.advice")
-PARTS += ("support.nested",)  # a layer's shapes are of a class from there
+PARTS = ["autograd", "nn", "dispatch", "data", "tf", "compiler.jit"]
+PARTS += ["support.advice", "support.nested"]
 MODULES = tuple(f"tinygrad_nn.{part}." for part in PARTS)
 FILES = tuple(
     LIBRARIES[0] + part.replace(".", os.sep) + end for part in PARTS for end in (os.sep, ".py")
