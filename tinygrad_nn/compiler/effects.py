@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import starmap
+from operator import getitem, is_
 
 from tinygrad_nn.autograd import Tensor, leaf
 from tinygrad_nn.compiler.engines.memory import State
@@ -66,6 +68,7 @@ class Mirror:
     def reflect(self, tensors: list[Tensor]) -> None:
         """Stand for these Tensors from now on."""
         self.tensors, self._fields = tensors, list(map(vars, tensors))
+        self._homes = [(self._fields[numbers[0]], name) for name, numbers in self.cells]
 
     def forget(self) -> None:
         """Trust no cell to be a copy of anything."""
@@ -73,9 +76,10 @@ class Mirror:
 
     def take(self) -> None:
         """Before a replay. `gradient_states` must have noticed any writes through `data`."""
-        for place, (name, numbers) in enumerate(self.cells):
-            value = self._fields[numbers[0]][name]
-            if value is not self._originals[place] and value is not None:
+        if all(map(is_, starmap(getitem, self._homes), self._originals)):  # as the last one left it
+            return
+        for place, (fields, name) in enumerate(self._homes):
+            if (value := fields[name]) is not self._originals[place] and value is not None:
                 self.arrays[place][...] = value
                 self._originals[place] = value if name == "_value" else None  # .grad is writable
 
@@ -94,10 +98,12 @@ class Mirror:
                 fields[number]["_sources"] = sources
         if effects.last_pass:
             leaf._latest_pass[0] = now + effects.last_pass  # type: ignore[call-overload]
+        cells, originals, copiers = self.cells, self._originals, self.copiers
         for place in effects.changed:
-            name, numbers = self.cells[place]
-            value = self._originals[place] = self.copiers[place]()
+            name, numbers = cells[place]
+            value = originals[place] = copiers[place]()
             for number in numbers:
-                fields[number][name] = value
-                if name == "_value" and (lent := tensors[number]._lent) is not None:
-                    lent[...] = value  # the user holds its `data`, which must follow
+                own = fields[number]
+                own[name] = value
+                if own["_lent"] is not None and name == "_value":
+                    own["_lent"][...] = value  # the user holds its `data`, which must follow
