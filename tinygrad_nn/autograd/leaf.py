@@ -134,7 +134,8 @@ class Leaf(Node):
     def unused_grad(self, last_step: float = math.inf) -> Array | None:
         """The gradient, for reading only; or None if the value has changed since it was made.
 
-        An optimiser gives the time of its last step. To it, a change by other hands is no use.
+        An optimiser gives the time of its `last_step`, and gets any gradient that is newer. So a
+        weight that was clipped or decayed by hand in between still takes its step.
         """
         return self._grad if min(self.changed_at(), last_step) < self._grad_at else None
 

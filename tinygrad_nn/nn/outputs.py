@@ -5,14 +5,13 @@ the output back to the last weights, and try the ops in between on extreme score
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_nn.autograd import Tensor, no_grad, value_and_grad
+from tinygrad_nn.autograd import Tensor, grad, no_grad
 from tinygrad_nn.autograd.modes import recording, setting
 from tinygrad_nn.autograd.ops import OPS, neural
 from tinygrad_nn.autograd.recipes import LONGEST, SQUASHES, Recipe, is_data, is_learned, is_squash
@@ -107,23 +106,26 @@ def by_trial(loss: Callable[..., Tensor], output: Tensor) -> Answers:
     places = np.arange(rows * math.prod(output.shape[1:])).reshape(rows, *output.shape[1:])
     is_yes = places % classes == (places // classes % classes if plain.one_class else 0)
 
-    @no_grad()
-    @np.errstate(all="ignore")
-    def tried(no: int, at_no: float, at_yes: float) -> tuple[float, float]:
-        """The loss, and how hard it pushes down the outputs whose target is `no`."""
-        outputs = np.where(is_yes, at_yes, at_no)
-        value, slopes = value_and_grad(loss, 1)(np.where(is_yes, 1, no), outputs)
-        return value, slopes[~is_yes].mean()
+    def batch(no: int, at_no: float, at_yes: float) -> tuple[np.ndarray, np.ndarray]:
+        """Targets of `no` and 1, with these outputs for each."""
+        return np.where(is_yes, 1, no), np.where(is_yes, at_yes, at_no)
+
+    def cost(*case: Any) -> float:
+        return loss(*batch(*case)).item()
+
+    def push(*case: Any) -> float:
+        """How hard the loss pushes down the outputs that should say no."""
+        return grad(loss, 1)(*batch(*case))[~is_yes].mean() if math.isfinite(cost(*case)) else 0
 
     for no in (0, -1):
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):  # it may refuse these
-            if not (push := tried(no, 0.25, 0.25)[1]) > 0:
+        with suppress(Exception), no_grad(), np.errstate(all="ignore"):  # it may refuse these
+            if not (in_a_tie := push(no, 0.25, 0.25)) > 0:
                 continue
-            if plain.one_class and tried(no, 0.25, 12.0)[1] < push * (1 - 1e-6):
+            if plain.one_class and push(no, 0.25, 12.0) < in_a_tie * (1 - 1e-6):
                 return plain  # it eases off when the right one is ahead, so they compete
             # No probabilities beat 0 and 1. A lower logit does, unless any right sign is perfect.
-            best, low, lower = (tried(no, at_no, 1.0)[0] for at_no in (0.0, -1.0, -3.3))
-            if 0 <= low < best or lower < best or tried(no, -0.25, 0.25)[0] <= best:
+            best, low, lower = (cost(no, at_no, 1.0) for at_no in (0.0, -1.0, -3.3))
+            if 0 <= low < best or lower < best or cost(no, -0.25, 0.25) <= best:
                 return Answers(one_class=False, are_logits=True)
             break
     return Answers(plain.one_class, are_logits=plain.one_class)
