@@ -12,6 +12,7 @@ from tinygrad_nn import nn
 assert "site-packages" in tn.__file__ and not importlib.util.find_spec("pygraphviz")
 assert numba.njit(lambda x: x + 1)(1) == 2
 
+tn.random.set_seed(0)  # late in a run, Adam now and then loses an epoch to a spike
 X, y = tn.datasets.digits()
 model = nn.MLP([400, 25, 15, 10])
 model.compile("adam", nn.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
