@@ -12,12 +12,12 @@ from tinygrad_nn.autograd.vmap import Function
 from tinygrad_nn.checking import slips
 from tinygrad_nn.checking.comparing import Comparison
 from tinygrad_nn.checking.culprit import blame_an_op
-from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Order, Problem
+from tinygrad_nn.checking.problems import EngineProblem, HandWrittenProblem, Problem
 from tinygrad_nn.checking.report import GradientCheckError, Report, Row
 from tinygrad_nn.checking.slopes import STEP
 from tinygrad_nn.dispatch import Array, DuckArray, Shape, value_of
 from tinygrad_nn.support.nested import Nest, paths
-from tinygrad_nn.support.rolling import roll
+from tinygrad_nn.support.rolling import Order, roll
 
 PAIR_NOTE = "f returned a pair, read as (cost, gradient). For two outputs, return a list instead."
 TWO_OUTPUTS_NOTE = "f's pair was read as two outputs: the second has not the size of a gradient."

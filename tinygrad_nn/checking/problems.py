@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Real
-from typing import Literal
 
 import numpy as np
 
@@ -18,8 +17,8 @@ from tinygrad_nn.autograd.walk import backpropagate, topological_order
 from tinygrad_nn.data.numbers import as_numbers
 from tinygrad_nn.dispatch import Array, value_of
 from tinygrad_nn.support.nested import Nest, Path, in_order_of, leaves, paths, with_leaves
+from tinygrad_nn.support.rolling import Order
 
-Order = Literal["C", "F"]  # row by row, or column by column
 STACKED_ENTRIES = 2**19  # bounds the memory of evaluating many nudges at once
 
 

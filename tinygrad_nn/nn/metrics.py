@@ -18,7 +18,7 @@ from tinygrad_nn.nn import losses
 from tinygrad_nn.nn.activations import as_tensor
 from tinygrad_nn.nn.component import Choice, Component, by_name, choose, number, snake_case
 from tinygrad_nn.nn.losses import Loss
-from tinygrad_nn.nn.outputs import Answers, remembered_as, unaided
+from tinygrad_nn.nn.outputs import Answers, remembered_as
 from tinygrad_nn.support.advice import OF_METRICS, missing
 
 
@@ -54,13 +54,13 @@ class Metric(Component):
         """The figure for these targets and predicted probabilities."""
         outputs = as_tensor(as_data(y_pred) if differentiating.get() else y_pred)
         y = Loss().prepare(as_numbers(value_of(y_true)), outputs.shape, outputs.dtype)
-        squash = unaided(outputs).squash
-        are_several = outputs.ndim > 1 and outputs.shape[-1] > 1
+        loss = losses.MeanSquaredError()  # with no model to ask, read the outputs as this does
+        are_several, _, squash = loss.answers(outputs)
         are_labels = y.shape != outputs.shape
         is_each = squash == "sigmoid" and not are_labels and np.any(y.sum(-1) != 1)
         are_logits = self.from_logits and are_labels and not squash
         answers = Answers(are_several and not is_each, are_logits, squash)
-        self.check(y, outputs, losses.MeanSquaredError(), answers)
+        self.check(y, outputs, loss, answers)
         if self.has_threshold(answers):
             checks.check_probabilities(outputs, "y_pred", "For logits, pass tn.sigmoid(logits).")
         return self.figure([self.score(y, outputs, answers)], answers)

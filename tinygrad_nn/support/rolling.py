@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-Order = Literal["F", "C"]
+Order = Literal["F", "C"]  # column by column, or row by row
 
 
 def roll(vector: ArrayLike, shapes: Sequence[tuple[int, ...]], order: Order) -> list[np.ndarray]:

@@ -21,6 +21,11 @@ from tinygrad_nn.support.nested import Path, paths
 added_losses: WeakKeyDictionary[Holder, list[Tensor]] = WeakKeyDictionary()
 
 
+def name_of(path: Path) -> str:
+    """What a layer and its saved file call the thing at this place in its attributes."""
+    return "/".join(map(str, path))
+
+
 class Holder(Component):
     name: str
     built: bool
@@ -49,12 +54,12 @@ class Holder(Component):
 
     def inner_layers(self) -> dict[str, Any]:
         """The layers in its attributes, by name."""
-        return {"/".join(map(str, path)): x for path, x in paths(vars(self), Holder)}
+        return {name_of(path): x for path, x in paths(vars(self), Holder)}
 
     def own_weights(self) -> dict[str, Tensor]:
         """The weights in its attributes, by name."""
         held = paths(vars(self), Tensor)
-        return {"/".join(map(str, path)): x for path, x in held if self._is_weight(path, x)}
+        return {name_of(path): x for path, x in held if self._is_weight(path, x)}
 
     def _is_weight(self, path: Path, x: Any) -> bool:
         if x in self._learns or not isinstance(x, Tensor) or not x.trainable:

@@ -82,7 +82,8 @@ def read_for_training(
                     "Leave params out, and freeze the others with layer.trainable = False."
                 )
         if y is not None and (heads := model.output_heads) and heads.names[1:]:
-            features.note_parts(model, {f"y for {k}": v for k, v in heads.split(y, "y").items()})
+            parts = heads.split(y, "y").items()
+            features.note_parts(model, {heads.name_of_targets(name): v for name, v in parts})
         if held_out is not None:
             return data, _read_validation(model, held_out, y is not None)
         if not number("validation_split", split, below=1):
@@ -107,7 +108,7 @@ def _labelled(
 ) -> Dataset:
     is_alone, targets, row_weights = not heads.names[1:], {}, {}
     for head, given, output, own_weights in heads.paired(y, outputs, weights):
-        name, part = heads.name_of_targets(head), heads.read(model, head, given)
+        name, part = heads.name_of_targets(head.name), heads.read(model, head, given)
         if len(part) != len(x):
             raise ValueError(
                 f"X has {len(x)} rows, but {name} has {len(part)}. Each row is one example."

@@ -86,12 +86,12 @@ class Heads(NamedTuple):
 
     def read(self, model: Any, head: Head, targets: Any) -> np.ndarray:
         """One head's targets as an array, with a frame's columns in the order that was learned."""
-        name = self.name_of_targets(head)
+        name = self.name_of_targets(head.name)
         columns = model.part_columns.get(name) if self.names[1:] else model.target_columns
         return read(targets, name, np.dtype(model.dtype), columns)
 
-    def name_of_targets(self, head: Head) -> str:
-        return f"y for {head.name}" if self.names[1:] else "y"
+    def name_of_targets(self, output: str) -> str:
+        return f"y for {output}" if self.names[1:] else "y"
 
     def figures(self) -> list[Figure]:
         """In Keras's order and by its names: each head's loss, then the metrics by name."""

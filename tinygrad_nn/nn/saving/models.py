@@ -17,6 +17,7 @@ from tinygrad_nn.compiler.engines.replay import has_native_engine
 from tinygrad_nn.dispatch import Array, Shape
 from tinygrad_nn.nn.component import Component, is_built_in, on_trial, reserve_name
 from tinygrad_nn.nn.layers.base import Layer, blank_weights
+from tinygrad_nn.nn.layers.holder import name_of
 from tinygrad_nn.nn.layers.inputs import floatx, shape_from
 from tinygrad_nn.nn.layers.placeholders import Input
 from tinygrad_nn.nn.losses import Loss
@@ -274,7 +275,7 @@ class _Reader:
         reserve_name(layer.name)
         weights = [weight["name"] for weight in entry["weights"]]
         for path, x in paths(vars(layer), Tensor):
-            if not x.is_weight and "/".join(map(str, path)) in weights:
+            if not x.is_weight and name_of(path) in weights:
                 x.requires_grad = True
         if entry["input_shapes"]:
             layer.build(*map(shape_from, entry["input_shapes"]))
